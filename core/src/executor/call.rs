@@ -1,0 +1,320 @@
+//! One call: its window of open segments, and what it knows of its peers' windows.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::flow::Flow;
+use super::pass::{Arrival, Context, Pass, State};
+use super::pool::Pool;
+use super::{Early, Fault, Links, Resources, Ticket, Turn};
+use crate::memory::staging::{Download, Part};
+use crate::memory::{Memories, OwnedBuffers};
+use crate::plan::Plan;
+use crate::plan::program::ValueId;
+use crate::wire::{Form, Header, Key, Kind};
+use crate::{CallId, Error, Rank, ReducedOn, Stats, Team};
+
+/// A call's dealings with one peer.
+#[derive(Clone, Copy, Default)]
+pub struct Peer {
+    /// The segments that the peer has opened, as far as this rank knows, and the other way round.
+    pub opened: u32,
+    told: u32,
+    was_asked: bool,
+    is_asking: bool,
+}
+
+/// The part of a call that its passes change.
+pub struct Progress {
+    pub id: CallId,
+    pub key: Key,
+    pub stats: Stats,
+    pub device_jobs: usize,
+    header: Header,
+    opened: u32,
+    peers: SmallVec<[Peer; 2]>,
+}
+
+impl Progress {
+    pub fn peer(&mut self, plan: &Plan, rank: Rank) -> Option<&mut Peer> {
+        self.peers.get_mut(plan.program.peers.binary_search(&rank).ok()?)
+    }
+
+    /// The header of a frame that is about to be sent.
+    pub fn header(&mut self, plan: &Plan, to: Rank, kind: Kind) -> Header {
+        let mut header = self.header.with_kind(kind);
+        header.opened = self.opened;
+        if let Some(peer) = self.peer(plan, to) {
+            peer.told = header.opened;
+        }
+        header
+    }
+
+    /// Asks for grants, once.
+    pub fn ask(&mut self, plan: &Plan, to: Rank, flow: &mut Flow, links: &mut dyn Links) {
+        if self.peer(plan, to).is_some_and(|peer| !std::mem::replace(&mut peer.was_asked, true)) {
+            flow.send(links, to, self.header(plan, to, Kind::Ask), &[]);
+        }
+    }
+}
+
+pub struct Call {
+    pub team: Arc<Team>,
+    pub plan: Plan,
+    pub progress: Progress,
+    pub owned: Option<Box<dyn OwnedBuffers>>,
+    /// Whether memory is set aside for it. Until then it opens no segment.
+    pub is_admitted: bool,
+    /// Ticks since it last moved.
+    pub idle_ticks: u32,
+    pub was_remarked: bool,
+    passes: VecDeque<Pass>,
+}
+
+impl Call {
+    pub fn new(
+        id: CallId,
+        key: Key,
+        team: Arc<Team>,
+        plan: Plan,
+        owned: Option<Box<dyn OwnedBuffers>>,
+    ) -> Self {
+        let reduced_on = if plan.reduces_at.is_some() { ReducedOn::Device } else { ReducedOn::Host };
+        let stats = Stats {
+            call: key.number(),
+            algorithm: plan.signature.algorithm,
+            steps: plan.hops,
+            segments: plan.segments,
+            bytes_sent: 0,
+            bytes_received: 0,
+            kernel_launches: 0,
+            reduced_on: plan.signature.op.map(|_| reduced_on),
+            source: None,
+        };
+        let header = Header::of_call(key, team.id, &plan.signature);
+        let peers = SmallVec::from_elem(Peer::default(), plan.program.peers.len());
+        let progress = Progress { id, key, stats, device_jobs: 0, header, opened: 0, peers };
+        Self {
+            team,
+            plan,
+            progress,
+            owned,
+            is_admitted: false,
+            idle_ticks: 0,
+            was_remarked: false,
+            passes: VecDeque::new(),
+        }
+    }
+
+    fn retired(&self) -> u32 {
+        self.progress.opened - self.passes.len() as u32
+    }
+
+    /// Whether a frame for this segment can be taken now. Control frames count as segment 0.
+    pub fn has_opened(&self, segment: u32) -> bool {
+        segment < self.progress.opened
+    }
+
+    /// A call ends only once its bytes have left the process, and its GPU work is known to be good.
+    pub fn is_done(&self, links: &mut dyn Links) -> bool {
+        self.is_draining() && self.plan.program.peers.iter().all(|&peer| links.is_drained(peer))
+    }
+
+    /// Whether only its links' buffers keep it from ending.
+    pub fn is_draining(&self) -> bool {
+        self.retired() == self.plan.segments && self.progress.device_jobs == 0
+    }
+
+    /// Runs `work` with the call's buffers, if they are its own or are lent for this turn.
+    fn with_context<T>(
+        &mut self,
+        resources: &mut Resources,
+        turn: &mut Turn<impl Links>,
+        work: impl FnOnce(&mut VecDeque<Pass>, &mut Context) -> Result<T, Fault>,
+    ) -> Result<Option<T>, Fault> {
+        let mut memories = Memories::new();
+        match (&mut self.owned, &mut turn.lent) {
+            (Some(buffers), _) => buffers.lend_all(&mut memories)?,
+            (None, Some((id, buffers))) if *id == self.progress.id => buffers.lend_all(&mut memories)?,
+            _ => return Ok(None),
+        };
+        let (plan, progress, memories) = (&self.plan, &mut self.progress, &mut memories[..]);
+        work(
+            &mut self.passes,
+            &mut Context { plan, progress, memories, resources, links: turn.links, waker: turn.waker },
+        )
+        .map(Some)
+    }
+
+    /// Opens segments and runs them as far as they go. Says whether anything moved.
+    pub fn advance(&mut self, resources: &mut Resources, turn: &mut Turn<impl Links>) -> Result<bool, Fault> {
+        let mut moved = self.open(resources)?;
+        let ran = self.with_context(resources, turn, |passes, context| {
+            let mut moved = false;
+            for pass in passes {
+                for lane in 0..context.plan.program.lanes.len() {
+                    moved |= pass.run(lane, None, context)?;
+                }
+            }
+            Ok(moved)
+        })?;
+        moved |= ran == Some(true);
+        moved |= self.open(resources)?;
+
+        for (index, &rank) in self.plan.program.peers.iter().enumerate() {
+            let peer = self.progress.peers[index];
+            if peer.is_asking && peer.told < self.progress.opened {
+                resources.flow.send(
+                    turn.links,
+                    rank,
+                    self.progress.header(&self.plan, rank, Kind::Grant),
+                    &[],
+                );
+            }
+            resources.flow.settle(turn.links, rank);
+        }
+        if moved {
+            self.idle_ticks = 0;
+        }
+        Ok(moved)
+    }
+
+    /// Moves the window on. It is kept short, so that data is reduced while it is in cache, unless a peer
+    /// with a longer one, such as a GPU rank, would be held up.
+    fn open(&mut self, resources: &mut Resources) -> Result<bool, Fault> {
+        while self.passes.front().is_some_and(|pass| pass.is_done(&self.plan)) {
+            self.passes.pop_front();
+        }
+        let (retired, window) = (self.retired(), &self.plan.window);
+        let theirs = self.progress.peers.iter().map(|peer| peer.opened).max().unwrap_or(0);
+        let wanted = theirs.saturating_sub(retired).clamp(window.start, window.end);
+        let segments = self.progress.opened..retired.saturating_add(wanted).min(self.plan.segments);
+        for segment in segments.clone() {
+            self.passes.push_back(Pass::new(&self.plan, segment));
+            self.progress.opened += 1;
+            for Early { from, header, payload } in
+                resources.early.remove(&(self.progress.key, segment)).unwrap_or_default()
+            {
+                if let Some((pass, value)) = self.accept(from, &header, payload.len(), &mut resources.flow)? {
+                    self.passes[pass].cells[value].bytes = Some(payload);
+                }
+            }
+        }
+        Ok(!segments.is_empty())
+    }
+
+    /// Takes a frame for a segment that has been opened, and uses its payload at once if it can.
+    pub fn receive(
+        &mut self,
+        from: Rank,
+        header: &Header,
+        payload: &[u8],
+        resources: &mut Resources,
+        turn: &mut Turn<impl Links>,
+    ) -> Result<(), Fault> {
+        self.idle_ticks = 0;
+        let Some((pass, value)) = self.accept(from, header, payload.len(), &mut resources.flow)? else {
+            return Ok(());
+        };
+        let (lane, arrival): (_, Arrival) = (self.plan.program.values[value].lane, Some((value, payload)));
+        self.with_context(resources, turn, |passes, context| passes[pass].run(lane, arrival, context))?;
+        let cell = &mut self.passes[pass].cells[value];
+        if cell.uses > 0 && cell.home.is_none() {
+            cell.bytes = Some(resources.pool.copy(payload));
+        }
+        Ok(())
+    }
+
+    /// Checks a frame against the call. For data, returns the pass and the value that it brings.
+    fn accept(
+        &mut self,
+        from: Rank,
+        header: &Header,
+        len: usize,
+        flow: &mut Flow,
+    ) -> Result<Option<(usize, ValueId)>, Fault> {
+        let (plan, me) = (&self.plan, self.team.members[self.team.rank]);
+        let nonsense = |what| Fault::Nonsense(from, what);
+        let theirs = header.signature().ok_or(nonsense("an unknown kind of call"))?;
+        if theirs != plan.signature {
+            return Err(match self.progress.key {
+                Key::Collective { team, number } => Fault::Disagreement { team, number, rank: from, theirs },
+                _ => Fault::Failed(Error::Unexpected {
+                    sender: from,
+                    sent: theirs.to_string(),
+                    receiver: me,
+                    expected: plan.signature.to_string(),
+                }),
+            });
+        }
+        let retired = self.retired();
+        let peer =
+            self.progress.peer(plan, from).ok_or(nonsense("a frame that the schedule does not have"))?;
+        peer.opened = peer.opened.max(header.opened);
+        match Kind::from_repr(header.kind) {
+            Some(Kind::Eager) => flow.repay(from, len),
+            Some(Kind::Granted) => {}
+            kind => {
+                peer.is_asking |= kind == Some(Kind::Ask);
+                return Ok(None);
+            }
+        }
+
+        let form = Form::from_repr(header.form).ok_or(nonsense("an unknown form of data"))?;
+        let value = plan.program.arrivals.get(&(from, header.chunk as usize, form == Form::Final));
+        let &value = value.ok_or(nonsense("a chunk that the schedule does not have"))?;
+        let piece = plan.layout.piece(plan.program.values[value].side, header.chunk as usize, header.segment);
+        if header.share_len != piece.share_len {
+            let share = |len: u64| format!("{len} {}", theirs.dtype);
+            let expected = format!(
+                "{} in call {}, {}",
+                share(piece.share_len),
+                self.progress.key.number(),
+                theirs.collective
+            );
+            return Err(Fault::Failed(Error::Unexpected {
+                sender: from,
+                sent: share(header.share_len),
+                receiver: me,
+                expected,
+            }));
+        }
+        if len != piece.len * plan.element_size(form) || (len == 0 && header.segment > 0) {
+            return Err(nonsense("a segment of the wrong length"));
+        }
+        let pass = header.segment.checked_sub(retired).ok_or(nonsense("a segment twice"))? as usize;
+        let cell = &mut self.passes[pass].cells[value];
+        if cell.state != State::Awaited {
+            return Err(nonsense("a segment twice"));
+        }
+        (cell.state, cell.form, cell.contributions) = (State::Ready, form, header.contributions);
+        self.progress.stats.bytes_received += len as u64;
+        Ok(Some((pass, value)))
+    }
+
+    /// Takes a finished part of a device job, whose bytes `download` appends to a vector.
+    pub fn deliver(
+        &mut self,
+        part: &Part<Ticket>,
+        pool: &mut Pool,
+        download: Download,
+    ) -> Result<(), String> {
+        self.idle_ticks = 0;
+        self.progress.device_jobs -= usize::from(part.is_last);
+        self.progress.stats.kernel_launches += u64::from(part.launched);
+        if part.len > 0 {
+            let Ticket { segment, value, .. } = part.ticket;
+            let pass = (segment - self.retired()) as usize;
+            let (cell, facts) = (&mut self.passes[pass].cells[value], &self.plan.program.values[value]);
+            let len = self.plan.layout.piece(facts.side, facts.chunk, segment).len
+                * self.plan.element_size(cell.form);
+            download(cell.downloaded.get_or_insert_with(|| pool.empty(len)))?;
+            if part.is_last {
+                (cell.state, cell.bytes) = (State::Ready, cell.downloaded.take());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! Flow control between two ranks. A browser cannot pause a socket, so a receiver must have room for
+//! whatever is sent: either the sender pays from a bounded credit, or the receiver has opened the segment.
+
+use bytemuck::Zeroable;
+
+use super::{Fault, Links};
+use crate::Rank;
+use crate::wire::{Header, Kind, Tally};
+
+/// Credit that a rank extends to all its peers together, and to any one of them.
+const TOTAL_CREDIT: usize = 8 << 20;
+const PEER_CREDIT: usize = 2 << 20;
+
+/// What a frame costs besides its payload, so that empty frames are bounded too.
+const FRAME_COST: usize = 512;
+
+#[derive(Clone, Default)]
+pub struct Peer {
+    /// Credit that this rank has used and not yet got back.
+    spent: usize,
+    /// Credit that the peer has used, and the part of it whose frames no longer wait.
+    lent: usize,
+    owed: usize,
+    pub tally: Tally,
+    pub data_frames_received: u64,
+    pub offers_received: u64,
+    /// Unfinished calls that exchange data with it.
+    pub calls: usize,
+    pub is_linked: bool,
+}
+
+pub struct Flow {
+    epoch: u32,
+    credit: usize,
+    pub peers: Vec<Peer>,
+}
+
+impl Flow {
+    pub fn new(size: usize, epoch: u32) -> Self {
+        Self { epoch, credit: (TOTAL_CREDIT / size).min(PEER_CREDIT), peers: vec![Peer::default(); size] }
+    }
+
+    /// Pays for an eager frame, if there is enough credit.
+    pub fn spend(&mut self, to: Rank, len: usize) -> bool {
+        let spent = &mut self.peers[to].spent;
+        let affordable = *spent + len + FRAME_COST <= self.credit;
+        if affordable {
+            *spent += len + FRAME_COST;
+        }
+        affordable
+    }
+
+    /// Sends a frame, which takes along any credit that is owed.
+    pub fn send(&mut self, links: &mut dyn Links, to: Rank, header: Header, payload: &[u8]) {
+        let peer = &mut self.peers[to];
+        let credit = std::mem::take(&mut peer.owed);
+        peer.lent -= credit;
+        let mut header = header;
+        (header.epoch, header.credit) = (self.epoch, credit as u32);
+        links.send(to, bytemuck::bytes_of(&header), payload);
+    }
+
+    /// Books a frame that has arrived.
+    pub fn receive(&mut self, from: Rank, header: &Header, kind: Kind, len: usize) -> Result<(), Fault> {
+        let peer = self.peers.get_mut(from).ok_or(Fault::Nonsense(from, "a frame from outside the group"))?;
+        if header.epoch != self.epoch {
+            return Err(Fault::Nonsense(from, "a frame from another membership"));
+        }
+        peer.spent = peer
+            .spent
+            .checked_sub(header.credit as usize)
+            .ok_or(Fault::Nonsense(from, "credit that it never had"))?;
+        match kind {
+            Kind::Eager if peer.lent + len + FRAME_COST > self.credit => {
+                return Err(Fault::Nonsense(from, "more than its credit"));
+            }
+            Kind::Eager => peer.lent += len + FRAME_COST,
+            Kind::Granted => {}
+            _ if len > 0 => return Err(Fault::Nonsense(from, "a payload in a control frame")),
+            _ => return Ok(()),
+        }
+        peer.data_frames_received += 1;
+        Ok(())
+    }
+
+    /// Notes that an eager frame has reached an open segment, whose memory now accounts for it.
+    pub fn repay(&mut self, to: Rank, len: usize) {
+        self.peers[to].owed += len + FRAME_COST;
+    }
+
+    /// Returns credit that has piled up for want of a frame to carry it.
+    pub fn settle(&mut self, links: &mut dyn Links, to: Rank) {
+        if self.peers[to].owed >= self.credit / 2 {
+            self.send(links, to, Header::zeroed().with_kind(Kind::Credit), &[]);
+        }
+    }
+}

@@ -1,0 +1,374 @@
+//! The one state machine that runs every call. Frames and finished device jobs go in; frames and device
+//! jobs come out.
+
+mod admission;
+mod call;
+mod flow;
+mod ledger;
+mod mailbox;
+mod pass;
+mod pool;
+
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::sync::Arc;
+use std::task::Waker;
+
+use self::admission::{Admission, Class};
+pub(crate) use self::call::Call;
+use self::flow::Flow;
+use self::ledger::Log;
+use self::mailbox::{Mailbox, Offer, Posted};
+use self::pool::Pool;
+use crate::memory::staging::Staging;
+use crate::memory::{Buffers, Memories, OwnedBuffers};
+use crate::plan::program::ValueId;
+use crate::plan::{Plan, Planner};
+use crate::wire::{Answer, Header, Key, Kind};
+use crate::{CallId, Collective, Error, Outcome, Rank, Request, Signature, Team};
+
+/// A driver's links to the other ranks. Each is an ordered path for frames.
+pub trait Links {
+    /// Whether the link is open and can take a data frame without its backlog growing.
+    fn has_room(&mut self, to: Rank) -> bool;
+    /// Sends a frame, or keeps it until it can. Only small frames are sent without room.
+    fn send(&mut self, to: Rank, header: &[u8], payload: &[u8]);
+    /// Whether all that was sent has left the process.
+    fn is_drained(&mut self, to: Rank) -> bool;
+}
+
+/// What a driver provides while a node works.
+pub struct Turn<'a, L: Links> {
+    /// The links.
+    pub links: &'a mut L,
+    /// The buffers of the borrowing call that is being polled. No other borrowed buffer is touched.
+    pub lent: Option<(CallId, &'a mut dyn Buffers)>,
+    /// Woken when a device needs another turn.
+    pub waker: &'a Waker,
+}
+
+/// Why the executor cannot go on.
+pub(crate) enum Fault {
+    /// Something failed in this rank.
+    Local(String),
+    /// A peer sent what no rank of this version would.
+    Nonsense(Rank, &'static str),
+    /// A peer made another call. The hub finds out who else did.
+    Disagreement {
+        team: u64,
+        number: u64,
+        rank: Rank,
+        theirs: Signature,
+    },
+    Failed(Error),
+}
+
+impl From<String> for Fault {
+    fn from(cause: String) -> Self {
+        Self::Local(cause)
+    }
+}
+
+/// Says where a device job's result belongs.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    key: Key,
+    segment: u32,
+    value: ValueId,
+}
+
+/// A frame that came before its call or its segment.
+struct Early {
+    from: Rank,
+    header: Header,
+    payload: Vec<u8>,
+}
+
+/// What all calls share.
+pub(crate) struct Resources {
+    flow: Flow,
+    pool: Pool,
+    stagings: Vec<Staging<Ticket>>,
+    early: BTreeMap<(Key, u32), Vec<Early>>,
+}
+
+pub(crate) struct Executor {
+    rank: Rank,
+    pub planner: Planner,
+    resources: Resources,
+    logs: BTreeMap<u64, Log>,
+    calls: BTreeMap<Key, Box<Call>>,
+    admission: Admission,
+    mailbox: Mailbox,
+    /// Sends that have yet to be offered.
+    unoffered: Vec<(Rank, Key)>,
+    /// Unfinished calls that own their buffers.
+    background: usize,
+    /// Peers that a call needs a link to, each named once.
+    pub wanted: Vec<Rank>,
+    pub finished: Vec<(CallId, Outcome)>,
+}
+
+impl Executor {
+    pub fn new(rank: Rank, size: usize, epoch: u32, planner: Planner) -> Self {
+        let resources = Resources {
+            flow: Flow::new(size, epoch),
+            pool: Pool::default(),
+            stagings: Vec::new(),
+            early: BTreeMap::new(),
+        };
+        Self {
+            rank,
+            planner,
+            resources,
+            logs: BTreeMap::new(),
+            calls: BTreeMap::new(),
+            admission: Admission::default(),
+            mailbox: Mailbox::default(),
+            unoffered: Vec::new(),
+            background: 0,
+            wanted: Vec::new(),
+            finished: Vec::new(),
+        }
+    }
+
+    /// Plans a call, or says why it is refused. A refused collective takes its number all the same, so
+    /// that the rank's next call can never pass for it.
+    pub fn plan(
+        &mut self,
+        team: &Arc<Team>,
+        request: &Request,
+        buffers: &mut dyn Buffers,
+    ) -> Result<(Key, Plan), String> {
+        let mut memories = Memories::new();
+        let plan = buffers
+            .lend_all(&mut memories)
+            .and_then(|outputs| self.planner.plan(team, request, &mut memories, outputs));
+        let key = match (request.collective, request.root) {
+            (Collective::Send, Some(to)) if plan.is_ok() => {
+                let (to, peers) = (team.members[to], &mut self.resources.flow.peers);
+                peers[to].tally.messages_sent += 1;
+                Key::Sent { to, number: peers[to].tally.messages_sent }
+            }
+            // A receive gets its real key with its message.
+            (Collective::Send | Collective::Receive, _) => Key::Received { from: self.rank, number: 0 },
+            _ => {
+                let answer = plan
+                    .as_ref()
+                    .map_or_else(|cause| Answer::Refused(cause.clone()), |plan| Answer::Made(plan.signature));
+                let log = self.logs.entry(team.id).or_insert_with(|| Log::new(team));
+                log.unfinished += usize::from(plan.is_ok());
+                Key::Collective { team: team.id, number: log.record(answer) }
+            }
+        };
+        plan.map(|plan| (key, plan))
+    }
+
+    /// Starts a call that was just planned.
+    pub fn start(
+        &mut self,
+        id: CallId,
+        team: &Arc<Team>,
+        request: &Request,
+        (key, plan): (Key, Plan),
+        owned: Option<Box<dyn OwnedBuffers>>,
+    ) {
+        self.background += usize::from(owned.is_some());
+        let call = Box::new(Call::new(id, key, team.clone(), plan, owned));
+        match key {
+            Key::Collective { team, .. } => self.enqueue(call, Class::Team(team)),
+            Key::Sent { to, .. } => {
+                self.unoffered.push((to, key));
+                self.enqueue(call, Class::UnmatchedSend);
+            }
+            Key::Received { .. } => {
+                let matched =
+                    self.mailbox.post(Posted { from: request.root.map(|from| team.members[from]), call });
+                self.bind(matched);
+            }
+        }
+    }
+
+    fn bind(&mut self, matched: Option<(Posted, Offer)>) {
+        let Some((Posted { call, .. }, Offer { from, number, .. })) = matched else { return };
+        let Call { team, mut plan, progress, owned, .. } = *call;
+        let sender = team.members.iter().take_while(|&&member| member != from).count();
+        self.planner.bind(&team, &mut plan, sender);
+        self.resources.flow.peers[from].tally.messages_received += 1;
+        let mut call = Box::new(Call::new(progress.id, Key::Received { from, number }, team, plan, owned));
+        call.progress.stats.source = Some(sender);
+        self.enqueue(call, Class::MatchedReceive);
+    }
+
+    fn enqueue(&mut self, call: Box<Call>, class: Class) {
+        for &rank in &call.plan.program.peers {
+            let peer = &mut self.resources.flow.peers[rank];
+            peer.calls += 1;
+            if !std::mem::replace(&mut peer.is_linked, true) {
+                self.wanted.push(rank);
+            }
+        }
+        self.admission.enqueue(call.progress.key, class, call.plan.footprint);
+        self.calls.insert(call.progress.key, call);
+    }
+
+    pub fn receive(&mut self, from: Rank, frame: &[u8], turn: &mut Turn<impl Links>) -> Result<(), Fault> {
+        let nonsense = |what| Fault::Nonsense(from, what);
+        let (header, payload) = Header::split(frame).ok_or(nonsense("a frame without a header"))?;
+        let (kind, key) =
+            Kind::from_repr(header.kind).zip(header.key(from)).ok_or(nonsense("an unknown kind of frame"))?;
+        self.resources.flow.receive(from, &header, kind, payload.len())?;
+        let segment = if matches!(kind, Kind::Eager | Kind::Granted) { header.segment } else { 0 };
+        if kind == Kind::Credit {
+            return Ok(());
+        }
+        let call = match self.calls.get_mut(&key) {
+            Some(call) if call.has_opened(segment) => {
+                return call.receive(from, &header, payload, &mut self.resources, turn);
+            }
+            call => call,
+        };
+
+        let theirs = header.signature().ok_or(nonsense("an unknown kind of call"))?;
+        match (kind, key, call) {
+            // It crossed the call's last frames.
+            (Kind::Grant, _, None) => return Ok(()),
+            (Kind::Grant, Key::Sent { .. }, Some(_)) => self.admission.promote(key),
+            (_, Key::Collective { team, number }, None)
+                if self.logs.get(&team).is_some_and(|log| number <= log.started) =>
+            {
+                let agrees = self.answer(team, number).is_some_and(|(_, ours)| ours == Answer::Made(theirs));
+                return Err(if agrees {
+                    nonsense("a frame for a finished call")
+                } else {
+                    Fault::Disagreement { team, number, rank: from, theirs }
+                });
+            }
+            (Kind::Granted, ..) => return Err(nonsense("data that was not granted")),
+            (Kind::Offer, Key::Received { number, .. }, None) => {
+                self.resources.flow.peers[from].offers_received += 1;
+                let matched = self.mailbox.offer(Offer { from, number, team: header.team, tag: theirs.root });
+                self.bind(matched);
+            }
+            _ => {}
+        }
+        let payload = self.resources.pool.copy(payload);
+        self.resources.early.entry((key, segment)).or_default().push(Early { from, header, payload });
+        Ok(())
+    }
+
+    /// Does what can be done without waiting, up to a window of each call. Says whether anything moved.
+    pub fn advance(&mut self, turn: &mut Turn<impl Links>) -> Result<bool, Fault> {
+        let mut moved = false;
+        let Resources { stagings, pool, .. } = &mut self.resources;
+        for staging in stagings {
+            moved |=
+                staging.collect(turn.waker, |part, download| match self.calls.get_mut(&part.ticket.key) {
+                    Some(call) => call.deliver(part, pool, download),
+                    None => Ok(()),
+                })?;
+        }
+
+        for (key, ..) in self.admission.admit() {
+            self.calls.entry(*key).and_modify(|call| call.is_admitted = true);
+        }
+        for (to, key) in take(&mut self.unoffered) {
+            let Some(call) = self.calls.get_mut(&key) else { continue };
+            let Call { plan, progress, is_admitted, .. } = &mut **call;
+            self.resources.flow.send(turn.links, to, progress.header(plan, to, Kind::Offer), &[]);
+            if !*is_admitted {
+                progress.ask(plan, to, &mut self.resources.flow, turn.links);
+            }
+        }
+
+        let mut index = 0;
+        while let Some(&(key, ..)) = self.admission.admitted.get(index)
+            && let Some(call) = self.calls.get_mut(&key)
+        {
+            moved |= call.advance(&mut self.resources, turn)?;
+            if call.is_done(turn.links) {
+                self.admission.release(index);
+                self.finish(key);
+                moved = true;
+            } else {
+                index += 1;
+            }
+        }
+        self.resources.stagings.iter_mut().try_for_each(|staging| staging.flush(turn.waker))?;
+        Ok(moved)
+    }
+
+    fn finish(&mut self, key: Key) {
+        let Some(call) = self.calls.remove(&key) else { return };
+        call.plan.program.peers.iter().for_each(|&peer| self.resources.flow.peers[peer].calls -= 1);
+        if let Key::Collective { team, .. } = key {
+            self.logs.entry(team).and_modify(|log| log.unfinished -= 1);
+        }
+        self.background -= usize::from(call.owned.is_some());
+        self.finished
+            .push((call.progress.id, Outcome { result: Ok(call.progress.stats), buffers: call.owned }));
+    }
+
+    /// Ends every call with an error, and frees all that was held for transfers.
+    pub fn fail(&mut self, error: &Error) {
+        let posted = take(&mut self.mailbox).posted.into_iter().map(|receive| receive.call);
+        for call in take(&mut self.calls).into_values().chain(posted) {
+            self.finished
+                .push((call.progress.id, Outcome { result: Err(error.clone()), buffers: call.owned }));
+        }
+        (self.admission, self.background) = Default::default();
+        let Resources { pool, stagings, early, .. } = &mut self.resources;
+        (*pool, *stagings, *early) = Default::default();
+    }
+
+    /// Frees the staging buffers of devices that nobody else holds any more.
+    pub fn forget_devices(&mut self) {
+        self.resources.stagings.retain(|staging| staging.is_busy() || Arc::strong_count(&staging.device) > 1);
+    }
+
+    /// The calls that are being worked on or wait for a message, each with the ranks that it deals with.
+    pub fn each_running(&mut self, mut visit: impl FnMut(&mut Call, &[Rank])) {
+        for (key, ..) in &self.admission.admitted {
+            if let Some(call) = self.calls.get_mut(key) {
+                let program = call.plan.program.clone();
+                visit(call, &program.peers);
+            }
+        }
+        self.mailbox.posted.iter_mut().for_each(|receive| visit(&mut receive.call, receive.from.as_slice()));
+    }
+
+    pub fn call_mut(&mut self, key: Key) -> Option<&mut Call> {
+        self.calls.get_mut(&key).map(|call| &mut **call)
+    }
+
+    /// The admitted calls that move only while they are polled.
+    pub fn borrowers(&self) -> impl Iterator<Item = CallId> {
+        let admitted = self.admission.admitted.iter().filter_map(|(key, ..)| self.calls.get(key));
+        admitted.filter(|call| call.owned.is_none()).map(|call| call.progress.id)
+    }
+
+    pub fn unfinished(&self) -> usize {
+        self.calls.len() + self.mailbox.posted.len()
+    }
+
+    pub fn background(&self) -> usize {
+        self.background
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.admission
+            .admitted
+            .iter()
+            .any(|(key, ..)| self.calls.get(key).is_some_and(|call| call.is_draining()))
+    }
+
+    pub fn uses_device(&self) -> bool {
+        self.resources.stagings.iter().any(Staging::is_busy)
+    }
+
+    /// Whether a frame from this peer could move a call on.
+    pub fn awaits(&self, peer: Rank) -> bool {
+        !self.mailbox.posted.is_empty()
+            || self.resources.flow.peers.get(peer).is_some_and(|peer| peer.calls > 0)
+    }
+}

@@ -1,0 +1,36 @@
+//! The part of webccl that has no sockets, clock, threads or GPU.
+//!
+//! A [`Request`] is planned into a [`schedule`], which the executor replays segment by segment.
+//! [`Node`] wraps the executor and the rank's side of [`membership`]: a driver feeds it frames and
+//! ticks, and carries out what it asks for. Applications use the `webccl` crate.
+
+pub mod algorithms;
+pub mod arithmetic;
+mod call;
+mod error;
+mod executor;
+pub mod membership;
+pub mod memory;
+mod node;
+pub mod plan;
+pub mod schedule;
+pub mod wire;
+
+pub use call::{CallId, Collective, Outcome, ReducedOn, Request, Signature, Stats, Team};
+pub use error::{Error, Result};
+pub use executor::{Links, Turn};
+pub use node::{Action, Node};
+
+/// A participant's number in its group, from 0.
+pub type Rank = usize;
+
+/// The most ranks that a group can have.
+pub const MAX_RANKS: usize = 4096;
+
+const _: () = assert!(u16::from_ne_bytes([1, 0]) == 1, "buffers travel as they lie: little-endian");
+
+/// FNV-1a, for values that ranks compare. Unlike `std`'s hasher it is the same in every build.
+fn fingerprint(words: impl IntoIterator<Item = u64>) -> u64 {
+    let bytes = words.into_iter().flat_map(u64::to_le_bytes);
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}

@@ -1,0 +1,22 @@
+//! Who is in the group, who is alive, and who is to blame. Only the [`Hub`] decides.
+
+mod hub;
+mod survey;
+
+use std::time::Duration;
+
+pub use hub::{Hub, HubConfig, Seat};
+
+/// Drivers call `tick` this often. Time is counted in ticks, so that a process which was suspended does
+/// not wake up to declare all others dead.
+pub const TICK: Duration = Duration::from_millis(250);
+
+/// The whole ticks in a duration.
+pub(crate) fn ticks(duration: Duration) -> u32 {
+    u32::try_from(duration.as_millis() / TICK.as_millis()).unwrap_or(u32::MAX)
+}
+
+/// Whether silence for this many ticks has to be reported for it to be known within `timeout`.
+pub(crate) fn is_overdue(silent_ticks: u32, timeout: Duration) -> bool {
+    silent_ticks >= ticks(timeout).saturating_sub(1).max(3)
+}

@@ -1,0 +1,58 @@
+//! The hub's comparison of what the ranks of a team did as one call.
+
+use std::collections::BTreeMap;
+
+use crate::wire::Answer;
+use crate::{Error, Rank};
+
+/// Ticks for which a known disagreement waits for the remaining ranks, so that the error names them too.
+const GRACE: u32 = 2;
+
+pub struct Survey {
+    pub members: Vec<Rank>,
+    pub answers: BTreeMap<Rank, Answer>,
+    pub age: u32,
+    disputed_for: u32,
+}
+
+impl Survey {
+    pub fn new(members: Vec<Rank>) -> Self {
+        Self { members, answers: BTreeMap::new(), age: 0, disputed_for: 0 }
+    }
+
+    pub fn tick(&mut self) {
+        self.age += 1;
+        self.disputed_for += u32::from(self.disagreement(0).is_some());
+    }
+
+    pub fn silent(&self) -> Vec<Rank> {
+        self.members.iter().copied().filter(|rank| !self.answers.contains_key(rank)).collect()
+    }
+
+    /// The outcome, once there is no reason to wait longer.
+    pub fn verdict(&self, call: u64) -> Option<Result<(), Error>> {
+        let is_due = self.answers.len() >= self.members.len() || self.disputed_for >= GRACE;
+        is_due.then(|| self.disagreement(call).map_or(Ok(()), Err))
+    }
+
+    fn disagreement(&self, call: u64) -> Option<Error> {
+        let mut calls = Vec::new();
+        let mut refusal = None;
+        for (&rank, answer) in &self.answers {
+            match answer {
+                Answer::Made(signature) => calls.push((rank, *signature)),
+                Answer::Refused(cause) => {
+                    refusal.get_or_insert(Error::RankFailed {
+                        rank,
+                        cause: format!("its call {call} was refused: {cause}"),
+                    });
+                }
+                Answer::Forgotten => {}
+            }
+        }
+        let (_, first) = *calls.first()?;
+        refusal.or_else(|| {
+            calls.iter().any(|(_, other)| *other != first).then_some(Error::Mismatch { call, calls })
+        })
+    }
+}

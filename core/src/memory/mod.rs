@@ -1,0 +1,275 @@
+//! The caller's buffers, as the executor sees them.
+
+mod device;
+mod fused;
+pub(crate) mod staging;
+
+use std::any::Any;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+pub use device::{Batch, Device, DeviceMemory, Spot, Stages, Transfer};
+pub use fused::Fused;
+
+use crate::arithmetic::{self, DType, Element};
+
+/// One buffer of a call.
+pub struct Memory<'a> {
+    pub(crate) dtype: DType,
+    /// In elements.
+    pub(crate) len: u64,
+    /// The fingerprint of the lengths in a list, or 0.
+    pub(crate) shape: u64,
+    pub(crate) kind: Kind<'a>,
+}
+
+pub(crate) enum Kind<'a> {
+    Shared(&'a [u8]),
+    Exclusive(&'a mut [u8]),
+    Copied(&'a mut dyn Copied),
+    Device(&'a DeviceMemory),
+}
+
+/// Host memory that is not one slice, such as a list or a JavaScript array. Offsets are in bytes.
+pub trait Copied {
+    /// Appends `len` bytes to `into`.
+    fn read(&mut self, offset: u64, len: usize, into: &mut Vec<u8>) -> Result<(), String>;
+    /// Writes `bytes`.
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), String>;
+    /// Appends the bytes that it covers, if Rust's borrows do not keep other buffers out of them.
+    fn regions(&mut self, into: &mut Vec<Region>);
+}
+
+/// Bytes of an allocation, for finding buffers that overlap.
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// The same for all regions of one allocation.
+    pub allocation: u64,
+    /// The bytes covered.
+    pub bytes: Range<u64>,
+}
+
+impl Region {
+    /// Elements from `start` to `end`, or to the last, of a GPU buffer of `size` bytes.
+    pub fn of_elements(
+        allocation: u64,
+        size: u64,
+        dtype: DType,
+        (start, end): (u64, Option<u64>),
+    ) -> Result<Self, String> {
+        let element = dtype.size() as u64;
+        let (len, end) = (size / element, end.unwrap_or(size / element));
+        if start > end || end > len {
+            return Err(format!("elements {start}..{end} are not in a GPU buffer of {len} {dtype}"));
+        }
+        // Copies move whole words.
+        if (end * element).next_multiple_of(4) > size {
+            return Err(format!("a GPU buffer's size must be a multiple of 4 bytes, not {size}"));
+        }
+        Ok(Self { allocation, bytes: start * element..end * element })
+    }
+}
+
+impl<'a> Memory<'a> {
+    /// `len` elements that are reached by copying.
+    pub fn copied(dtype: DType, len: u64, memory: &'a mut dyn Copied) -> Self {
+        Self { dtype, len, shape: 0, kind: Kind::Copied(memory) }
+    }
+
+    /// Elements on a GPU.
+    pub fn device(dtype: DType, memory: &'a DeviceMemory) -> Self {
+        Self { dtype, len: memory.bytes() / dtype.size() as u64, shape: 0, kind: Kind::Device(memory) }
+    }
+
+    fn shared<T: Element>(values: &'a [T]) -> Self {
+        Self {
+            dtype: T::DTYPE,
+            len: values.len() as u64,
+            shape: 0,
+            kind: Kind::Shared(bytemuck::cast_slice(values)),
+        }
+    }
+
+    fn exclusive<T: Element>(values: &'a mut [T]) -> Self {
+        Self {
+            dtype: T::DTYPE,
+            len: values.len() as u64,
+            shape: 0,
+            kind: Kind::Exclusive(arithmetic::bytes_mut(values)),
+        }
+    }
+
+    /// The bytes, if they are one slice.
+    pub(crate) fn slice(&self) -> Option<&[u8]> {
+        match &self.kind {
+            Kind::Shared(bytes) => Some(bytes),
+            Kind::Exclusive(bytes) => Some(bytes),
+            Kind::Copied(_) | Kind::Device(_) => None,
+        }
+    }
+
+    pub(crate) fn on_device(&self) -> Option<&'a DeviceMemory> {
+        if let Kind::Device(memory) = self.kind { Some(memory) } else { None }
+    }
+
+    /// Appends bytes of host memory to `into`.
+    pub(crate) fn read(&mut self, offset: u64, len: usize, into: &mut Vec<u8>) -> Result<(), String> {
+        if let Kind::Copied(memory) = &mut self.kind {
+            return memory.read(offset, len, into);
+        }
+        into.extend_from_slice(
+            &self.slice().ok_or("the buffer is not on the host")?[offset as usize..][..len],
+        );
+        Ok(())
+    }
+
+    /// Writes bytes of host memory.
+    pub(crate) fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), String> {
+        match &mut self.kind {
+            Kind::Exclusive(slice) => {
+                arithmetic::copy(self.dtype, bytes, &mut slice[offset as usize..][..bytes.len()])
+            }
+            Kind::Copied(memory) => memory.write(offset, bytes)?,
+            Kind::Shared(_) | Kind::Device(_) => return Err("the buffer is not writable on the host".into()),
+        }
+        Ok(())
+    }
+
+    fn regions(&mut self, into: &mut Vec<Region>) {
+        match &mut self.kind {
+            Kind::Copied(memory) => memory.regions(into),
+            Kind::Device(memory) => into.extend(memory.spans.iter().map(|span| span.region.clone())),
+            Kind::Shared(_) | Kind::Exclusive(_) => {}
+        }
+    }
+}
+
+/// A call's buffers.
+pub type Memories<'a> = SmallVec<[Memory<'a>; 2]>;
+
+/// Elements that a call can read or write: a slice, a `Vec`, a slice of a GPU buffer, [`Fused`],
+/// [`Replicas`] or [`Untyped`].
+pub trait Buffer: Send {
+    /// Appends its memory to `into`, the same each time, or says why it cannot be used.
+    fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String>;
+}
+
+macro_rules! host_buffers {
+    ($([$($generics:tt)*] $type:ty => $memory:ident;)*) => {$(
+        impl<T: Element, $($generics)*> Buffer for $type {
+            fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
+                into.push(Memory::$memory::<T>(&mut **self));
+                Ok(())
+            }
+        }
+    )*};
+}
+
+host_buffers! {
+    [] &mut [T] => exclusive;
+    [] Vec<T> => exclusive;
+    [] Box<[T]> => exclusive;
+    [const N: usize] &mut [T; N] => exclusive;
+}
+
+macro_rules! read_only_buffers {
+    ($([$($generics:tt)*] $type:ty;)*) => {$(
+        impl<T: Element, $($generics)*> Buffer for $type {
+            fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
+                into.push(Memory::shared::<T>(&self[..]));
+                Ok(())
+            }
+        }
+    )*};
+}
+
+read_only_buffers! {
+    [] &[T];
+    [] &Vec<T>;
+    [] std::sync::Arc<[T]>;
+    [const N: usize] &[T; N];
+}
+
+impl<B: Buffer + ?Sized> Buffer for &mut B {
+    fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
+        (**self).lend(into)
+    }
+}
+
+impl Buffer for Box<dyn Buffer + '_> {
+    fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
+        (**self).lend(into)
+    }
+}
+
+/// A buffer of `u8` that holds elements of a type known only at run time.
+#[derive(Clone, Debug)]
+pub struct Untyped<B>(pub DType, pub B);
+
+impl<B: Buffer> Buffer for Untyped<B> {
+    fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
+        let (first, dtype) = (into.len(), self.0);
+        self.1.lend(into)?;
+        for memory in &mut into[first..] {
+            let is_bytes = memory.dtype == DType::U8 && memory.slice().is_some();
+            if !is_bytes || !memory.len.is_multiple_of(dtype.size() as u64) {
+                return Err(format!("an untyped buffer must be host bytes that hold whole {dtype} elements"));
+            }
+            (memory.dtype, memory.len) = (dtype, memory.len / dtype.size() as u64);
+        }
+        Ok(())
+    }
+}
+
+/// Buffers of one length in one rank, usually one on each of its GPUs.
+///
+/// As the input of a reduction each contributes, and they are combined before anything is sent. Other
+/// calls read the first. As an output each gets the result.
+#[derive(Clone, Debug)]
+pub struct Replicas<B>(pub Vec<B>);
+
+impl<B: Buffer> Buffer for Replicas<B> {
+    fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
+        if self.0.is_empty() {
+            return Err("the list of replicas is empty".into());
+        }
+        self.0.iter_mut().try_for_each(|replica| replica.lend(into))
+    }
+}
+
+/// What a call works on: one [`Buffer`], in place, or an `(input, output)` pair.
+pub trait Buffers: Send {
+    /// Appends its memories, inputs first. Returns where the outputs start: 0 if they are the inputs.
+    fn lend_all<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<usize, String>;
+}
+
+impl<B: Buffer> Buffers for B {
+    fn lend_all<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<usize, String> {
+        self.lend(into).map(|()| 0)
+    }
+}
+
+impl<I: Buffer, O: Buffer> Buffers for (I, O) {
+    fn lend_all<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<usize, String> {
+        self.0.lend(into)?;
+        let outputs = into.len();
+        self.1.lend(into).map(|()| outputs)
+    }
+}
+
+/// Buffers that a background call keeps until it ends.
+pub trait OwnedBuffers: Buffers + Any {}
+
+impl<B: Buffers + Any> OwnedBuffers for B {}
+
+/// Whether two of the memories, or two parts of one, share bytes.
+pub(crate) fn overlap(memories: &mut [Memory]) -> bool {
+    let mut regions = Vec::new();
+    memories.iter_mut().for_each(|memory| memory.regions(&mut regions));
+    regions.retain(|region| !region.bytes.is_empty());
+    regions.sort_unstable_by_key(|region| (region.allocation, region.bytes.start));
+    regions
+        .windows(2)
+        .any(|pair| pair[0].allocation == pair[1].allocation && pair[0].bytes.end > pair[1].bytes.start)
+}

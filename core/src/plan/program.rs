@@ -1,0 +1,196 @@
+//! A schedule with every version of a chunk numbered, so that replaying it takes no look-ups and each
+//! version can be freed after its last use.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smallvec::SmallVec;
+
+use super::Side;
+use crate::Rank;
+use crate::schedule::{Chunk, Schedule, Source, Step};
+
+/// An index into [`Program::values`].
+pub type ValueId = usize;
+
+/// One version of a chunk.
+pub struct Value {
+    pub chunk: Chunk,
+    /// The buffer whose layout gives its length.
+    pub side: Side,
+    /// Which of the rank's inputs it is read from, unless it arrives or is computed.
+    pub input: Option<usize>,
+    pub lane: usize,
+    pub uses: u32,
+    pub is_sent: bool,
+    pub is_reduced: bool,
+}
+
+pub enum Instruction {
+    /// Starts downloading an input that the host will need, so that one wait serves the whole lane.
+    Prefetch {
+        value: ValueId,
+    },
+    Send {
+        value: ValueId,
+        to: Rank,
+    },
+    Store {
+        value: ValueId,
+        output: usize,
+    },
+    Reduce {
+        value: ValueId,
+        sources: SmallVec<[ValueId; 3]>,
+        finish: bool,
+    },
+}
+
+impl Instruction {
+    pub fn value(&self) -> ValueId {
+        let (Self::Prefetch { value }
+        | Self::Send { value, .. }
+        | Self::Store { value, .. }
+        | Self::Reduce { value, .. }) = *self;
+        value
+    }
+}
+
+/// Ranks in a program are those of the whole group.
+#[derive(Default)]
+pub struct Program {
+    pub values: Vec<Value>,
+    pub lanes: Vec<Vec<Instruction>>,
+    /// By sender, chunk, and whether it is final.
+    pub arrivals: BTreeMap<(Rank, Chunk, bool), ValueId>,
+    /// In order.
+    pub peers: Vec<Rank>,
+    /// The most values that one segment holds at once: a version of each chunk, and all operands.
+    pub held: usize,
+}
+
+impl Program {
+    /// Compiles for a rank with this many input and output buffers.
+    pub fn compile(schedule: &Schedule, members: &[Rank], [inputs, outputs]: [usize; 2]) -> Self {
+        let mut program = Self { held: 1, ..Self::default() };
+        let mut peers = BTreeSet::new();
+        for lane in schedule {
+            let mut compiler = LaneCompiler {
+                program: &mut program,
+                inputs,
+                held: BTreeMap::new(),
+                prefetches: vec![],
+                body: vec![],
+            };
+            for step in &lane.0 {
+                let chunk = step.chunk();
+                let mut peer = |rank: Rank| {
+                    peers.insert(members[rank]);
+                    members[rank]
+                };
+                let finished = match step {
+                    &Step::Send { to, .. } => {
+                        let value = compiler.own(chunk);
+                        compiler.push(Instruction::Send { value, to: peer(to) });
+                        continue;
+                    }
+                    &Step::Receive { from, .. } => compiler.arrival(peer(from), chunk, true),
+                    Step::Keep { .. } if outputs == 0 => continue,
+                    Step::Keep { .. } => compiler.own(chunk),
+                    Step::Reduce { sources, finish, .. } => {
+                        let mut values = SmallVec::new();
+                        for &source in sources {
+                            match source {
+                                Source::Own if values.is_empty() => values = compiler.own_sources(chunk),
+                                Source::Own => values.push(compiler.own(chunk)),
+                                Source::Peer(from) => values.push(compiler.arrival(peer(from), chunk, false)),
+                            }
+                        }
+                        let value = compiler.reduce(chunk, values, *finish);
+                        if !finish {
+                            continue;
+                        }
+                        value
+                    }
+                };
+                compiler.held.insert(chunk, finished);
+                (0..outputs).for_each(|output| compiler.push(Instruction::Store { value: finished, output }));
+            }
+            let LaneCompiler { held, mut prefetches, body, .. } = compiler;
+            prefetches.extend(body);
+            program.held += held.len() * inputs.max(1);
+            program.lanes.push(prefetches);
+        }
+        program.held += program.arrivals.keys().filter(|&&(.., is_final)| !is_final).count();
+        Self { peers: peers.into_iter().collect(), ..program }
+    }
+}
+
+struct LaneCompiler<'a> {
+    program: &'a mut Program,
+    inputs: usize,
+    held: BTreeMap<Chunk, ValueId>,
+    prefetches: Vec<Instruction>,
+    body: Vec<Instruction>,
+}
+
+impl LaneCompiler<'_> {
+    fn value(&mut self, chunk: Chunk, side: Side, input: Option<usize>) -> ValueId {
+        let lane = self.program.lanes.len();
+        self.program.values.push(Value {
+            chunk,
+            side,
+            input,
+            lane,
+            uses: 0,
+            is_sent: false,
+            is_reduced: false,
+        });
+        self.program.values.len() - 1
+    }
+
+    fn push(&mut self, instruction: Instruction) {
+        let values = &mut self.program.values;
+        match &instruction {
+            Instruction::Reduce { sources, .. } => sources.iter().for_each(|&source| {
+                values[source].uses += 1;
+                values[source].is_reduced = true;
+            }),
+            other => {
+                values[other.value()].uses += 1;
+                values[other.value()].is_sent |= matches!(other, Instruction::Send { .. });
+            }
+        }
+        self.body.push(instruction);
+    }
+
+    fn arrival(&mut self, from: Rank, chunk: Chunk, is_final: bool) -> ValueId {
+        let value = self.value(chunk, if is_final { Side::Output } else { Side::Input }, None);
+        self.program.arrivals.insert((from, chunk, is_final), value);
+        value
+    }
+
+    /// The rank's version of a chunk, or until there is one, the chunk in each input.
+    fn own_sources(&mut self, chunk: Chunk) -> SmallVec<[ValueId; 3]> {
+        if let Some(&value) = self.held.get(&chunk) {
+            return [value].into_iter().collect();
+        }
+        let values: SmallVec<_> =
+            (0..self.inputs).map(|input| self.value(chunk, Side::Input, Some(input))).collect();
+        self.prefetches.extend(values.iter().map(|&value| Instruction::Prefetch { value }));
+        values
+    }
+
+    fn own(&mut self, chunk: Chunk) -> ValueId {
+        let sources = self.own_sources(chunk);
+        let value = if let [value] = sources[..] { value } else { self.reduce(chunk, sources, false) };
+        self.held.insert(chunk, value);
+        value
+    }
+
+    fn reduce(&mut self, chunk: Chunk, sources: SmallVec<[ValueId; 3]>, finish: bool) -> ValueId {
+        let value = self.value(chunk, Side::Input, None);
+        self.push(Instruction::Reduce { value, sources, finish });
+        self.held.insert(chunk, value);
+        value
+    }
+}

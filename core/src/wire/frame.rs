@@ -1,0 +1,166 @@
+//! A frame is one binary WebSocket message: this header, then for data one segment of one chunk.
+
+use bytemuck::{Pod, Zeroable};
+use strum::FromRepr;
+
+use crate::algorithms::Algorithm;
+use crate::arithmetic::{DType, OpKind};
+use crate::{Collective, Rank, Signature};
+
+/// Names a call in the same way at both ends of a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Collective {
+        team: u64,
+        number: u64,
+    },
+    /// Messages are numbered for each pair and direction, across all teams.
+    Sent {
+        to: Rank,
+        number: u64,
+    },
+    Received {
+        from: Rank,
+        number: u64,
+    },
+}
+
+impl Key {
+    pub fn number(self) -> u64 {
+        let (Self::Collective { number, .. } | Self::Sent { number, .. } | Self::Received { number, .. }) =
+            self;
+        number
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
+#[repr(u8)]
+pub enum Kind {
+    /// Returns credit, and is about no call.
+    Credit,
+    /// Data in a segment that the receiver has opened.
+    Granted,
+    /// Data that the sender paid for with credit.
+    Eager,
+    /// Announces a message, so that receives match in the order of the sends.
+    Offer,
+    /// The sender is out of credit, and wants to hear of each segment that the receiver opens.
+    Ask,
+    /// The answer to that.
+    Grant,
+}
+
+/// How far a chunk has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
+#[repr(u8)]
+pub enum Form {
+    Raw,
+    Partial,
+    Final,
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Header {
+    pub kind: u8,
+    /// 0 for a collective, 1 for a message from the frame's sender, 2 for one to it.
+    direction: u8,
+    pub form: u8,
+    collective: u8,
+    dtype: u8,
+    /// 255 for none.
+    op: u8,
+    algorithm: u8,
+    channels: u8,
+    pub epoch: u32,
+    /// Credit handed back, in bytes.
+    pub credit: u32,
+    pub team: u64,
+    number: u64,
+    count: u64,
+    op_detail: u64,
+    shape: u64,
+    root: u32,
+    segment_len: u32,
+    /// The sender has opened this many of the call's segments.
+    pub opened: u32,
+    pub segment: u32,
+    pub chunk: u32,
+    /// The buffers that have contributed to the payload.
+    pub contributions: u32,
+    pub share_len: u64,
+}
+
+impl Header {
+    /// What all frames of a call have in common.
+    pub fn of_call(key: Key, team: u64, signature: &Signature) -> Self {
+        let &Signature {
+            collective,
+            dtype,
+            op,
+            op_detail,
+            count,
+            shape,
+            root,
+            algorithm,
+            channels,
+            segment_len,
+        } = signature;
+        Self {
+            direction: match key {
+                Key::Collective { .. } => 0,
+                Key::Sent { .. } => 1,
+                Key::Received { .. } => 2,
+            },
+            collective: collective as u8,
+            dtype: dtype as u8,
+            op: op.map_or(u8::MAX, |op| op as u8),
+            algorithm: algorithm as u8,
+            channels,
+            team,
+            number: key.number(),
+            count,
+            op_detail,
+            shape,
+            root,
+            segment_len,
+            ..Self::zeroed()
+        }
+    }
+
+    pub fn with_kind(self, kind: Kind) -> Self {
+        Self { kind: kind as u8, ..self }
+    }
+
+    pub fn split(frame: &[u8]) -> Option<(Self, &[u8])> {
+        let (header, payload) = frame.split_at_checked(size_of::<Self>())?;
+        Some((bytemuck::pod_read_unaligned(header), payload))
+    }
+
+    /// The call as the frame's receiver knows it.
+    pub fn key(&self, sender: Rank) -> Option<Key> {
+        let Self { team, number, .. } = *self;
+        match self.direction {
+            0 => Some(Key::Collective { team, number }),
+            1 => Some(Key::Received { from: sender, number }),
+            2 => Some(Key::Sent { to: sender, number }),
+            _ => None,
+        }
+    }
+
+    pub fn signature(&self) -> Option<Signature> {
+        let Self { op_detail, count, shape, root, channels, segment_len, .. } = *self;
+        Some(Signature {
+            collective: Collective::from_repr(self.collective)?,
+            dtype: DType::from_repr(self.dtype)?,
+            op: if self.op == u8::MAX { None } else { Some(OpKind::from_repr(self.op)?) },
+            op_detail,
+            count,
+            shape,
+            root,
+            algorithm: Algorithm::from_repr(self.algorithm)?,
+            channels,
+            segment_len,
+        })
+    }
+}

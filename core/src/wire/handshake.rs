@@ -1,0 +1,146 @@
+//! The first four messages on every socket. Both ends prove that they know the token without sending
+//! it, so whoever else listens on a port learns nothing.
+
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
+use sha2::Sha256;
+
+use super::{Joining, VERSION, decode, encode};
+use crate::Rank;
+
+/// The largest handshake message.
+pub const MAX_MESSAGE: usize = 4096;
+
+/// How long a hub may take over a handshake.
+pub const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
+
+/// A socket that carries the handshake.
+#[allow(async_fn_in_trait, reason = "each driver knows its own sockets' futures")]
+pub trait TextSocket {
+    /// Sends a text message.
+    async fn send_text(&mut self, text: &str) -> Result<(), String>;
+    /// Waits for the next message.
+    async fn receive_text(&mut self) -> Result<Vec<u8>, String>;
+}
+
+/// What the members of one job share.
+#[derive(Clone)]
+pub struct Credentials {
+    /// The secret.
+    pub token: String,
+    /// Tells jobs apart where they share a token. A hub with a token of its own needs none.
+    pub job: Option<String>,
+}
+
+/// Why a socket was opened.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Purpose {
+    /// To be a rank's control socket.
+    Join(Joining),
+    /// To be the link between two ranks: directly, or through the hub, which joins both ends.
+    Link { from: Rank, to: Rank },
+}
+
+/// A random number that is used once.
+pub type Nonce = [u8; 16];
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Knock { version: u32, nonce: Nonce },
+    Challenge { nonce: Nonce },
+    Hello { proof: String, job: Option<String>, purpose: Purpose },
+    Accept { proof: String },
+    Refuse(String),
+}
+
+impl Credentials {
+    /// Splits a hub's URL into its address and the token in its fragment.
+    pub fn from_url(url: &str) -> Result<(&str, Self), String> {
+        let parts = url.trim().split_once('#').filter(|(_, token)| !token.is_empty());
+        let (address, token) =
+            parts.ok_or("the hub's address has no token; it must end in #TOKEN, as it was printed")?;
+        Ok((address, Self { token: token.into(), job: None }))
+    }
+
+    fn mac(&self, role: &str, nonces: &[Nonce; 2]) -> Hmac<Sha256> {
+        let mac = Hmac::<Sha256>::new_from_slice(self.token.as_bytes()).expect("HMAC takes any key");
+        mac.chain_update(role).chain_update(nonces.as_flattened())
+    }
+
+    fn prove(&self, role: &str, nonces: &[Nonce; 2]) -> String {
+        hex::encode(self.mac(role, nonces).finalize().into_bytes())
+    }
+
+    fn verify(&self, role: &str, nonces: &[Nonce; 2], proof: &str) -> bool {
+        hex::decode(proof).is_ok_and(|proof| self.mac(role, nonces).verify_slice(&proof).is_ok())
+    }
+}
+
+async fn exchange(socket: &mut impl TextSocket, message: Message) -> Result<Message, String> {
+    socket.send_text(&encode(&message)).await?;
+    match decode(&socket.receive_text().await?)? {
+        Message::Refuse(reason) => Err(reason),
+        answer => Ok(answer),
+    }
+}
+
+const OUT_OF_TURN: &str = "the other end does not follow webccl's handshake";
+
+/// The handshake of the end that opened the socket.
+pub async fn dial(
+    socket: &mut impl TextSocket,
+    credentials: &Credentials,
+    nonce: Nonce,
+    purpose: Purpose,
+) -> Result<(), String> {
+    let Message::Challenge { nonce: theirs } =
+        exchange(socket, Message::Knock { version: VERSION, nonce }).await?
+    else {
+        return Err(OUT_OF_TURN.into());
+    };
+    let nonces = [nonce, theirs];
+    let hello =
+        Message::Hello { proof: credentials.prove("dial", &nonces), job: credentials.job.clone(), purpose };
+    match exchange(socket, hello).await? {
+        Message::Accept { proof } if credentials.verify("accept", &nonces, &proof) => Ok(()),
+        _ => Err("the other end does not know the token".into()),
+    }
+}
+
+/// The handshake of the end that listens. Once the dialler has proved itself, `admit` can still refuse
+/// its purpose.
+pub async fn accept<T>(
+    socket: &mut impl TextSocket,
+    credentials: &Credentials,
+    nonce: Nonce,
+    admit: impl FnOnce(Purpose) -> Result<T, String>,
+) -> Result<T, String> {
+    let Message::Knock { version, nonce: theirs } = decode(&socket.receive_text().await?)? else {
+        return Err(OUT_OF_TURN.into());
+    };
+    let nonces = [theirs, nonce];
+    let verdict = if version == VERSION {
+        match exchange(socket, Message::Challenge { nonce }).await? {
+            Message::Hello { proof, .. } if !credentials.verify("dial", &nonces, &proof) => {
+                Err("the token is wrong".into())
+            }
+            Message::Hello { job, .. } if job != credentials.job => {
+                let [ours, theirs] = [credentials.job.clone(), job].map(Option::unwrap_or_default);
+                Err(format!("it belongs to job {ours:?}, not to job {theirs:?}"))
+            }
+            Message::Hello { purpose, .. } => admit(purpose),
+            _ => Err(OUT_OF_TURN.into()),
+        }
+    } else {
+        Err(format!(
+            "it speaks protocol version {VERSION}, not version {version}; use one webccl release on all ranks"
+        ))
+    };
+    let answer = match &verdict {
+        Ok(_) => Message::Accept { proof: credentials.prove("accept", &nonces) },
+        Err(reason) => Message::Refuse(reason.clone()),
+    };
+    socket.send_text(&encode(&answer)).await?;
+    verdict
+}

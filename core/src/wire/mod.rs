@@ -1,0 +1,29 @@
+//! The protocol: binary frames between ranks, and JSON to and from the hub.
+
+mod control;
+mod frame;
+pub mod handshake;
+
+pub use control::{Answer, Calls, Farewell, FromHub, Joining, Tally, ToHub, Welcome};
+pub(crate) use frame::{Form, Header, Key, Kind};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Changes whenever ranks of two builds could no longer work together.
+pub const VERSION: u32 = 1;
+
+/// The largest message on a link between ranks.
+pub const MAX_FRAME: usize = size_of::<Header>() + crate::plan::MAX_SEGMENT as usize;
+
+/// The largest control message.
+pub const MAX_CONTROL: usize = 4 << 20;
+
+/// A control message as text.
+pub fn encode(message: &impl Serialize) -> String {
+    serde_json::to_string(message).expect("control messages have string keys only")
+}
+
+/// The control message in a text.
+pub fn decode<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(text).map_err(|error| format!("it sent a message that makes no sense ({error})"))
+}

@@ -1,0 +1,195 @@
+//! `webccl bench`: times and checks one collective.
+
+mod case;
+mod pattern;
+
+use std::io::Write;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde::Serialize;
+use webccl::{Algorithm, Collective, DType, Gpu, Group, Op, ReducedOn};
+
+use self::case::Case;
+use crate::tensor::Memory;
+
+const BATCHES: usize = 9;
+const BATCH_SECONDS: f64 = 0.03;
+
+/// As one rank, time and check a collective
+#[derive(clap::Args)]
+pub struct Bench {
+    /// all-reduce, reduce, reduce-scatter, broadcast, all-gather, gather, scatter, all-to-all, barrier, or
+    /// send, in which each rank sends to the next and receives from the one before
+    #[arg(value_parser = |name: &str| name.parse::<Collective>().map_err(|_| "no such collective"))]
+    collective: Collective,
+    /// Sizes of the largest buffer that a rank holds; K, M and G are powers of 1024
+    #[arg(long, value_delimiter = ',', default_value = "32,1K,64K,1M,16M", value_parser = parse_size)]
+    bytes: Vec<usize>,
+    /// f16, bf16, f32, f64, i8 to i64, u8 to u64, bool
+    #[arg(long, default_value = "f32", value_parser = |name: &str| name.parse::<DType>().map_err(|_| "no such type"))]
+    dtype: DType,
+    /// sum, prod, min, max, avg, and, or, xor
+    #[arg(long, default_value = "sum", value_parser = parse_op)]
+    op: Op,
+    /// Where the buffers are
+    #[arg(long, value_enum, default_value = "host")]
+    memory: Memory,
+    /// Print a line of JSON for each size
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn parse_op(name: &str) -> Result<Op, &'static str> {
+    name.parse().map_err(|_| "the operations are sum, prod, min, max, avg, and, or, xor")
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power =
+        ["", "K", "M", "G"].iter().position(|name| unit.trim_end_matches("iB").eq_ignore_ascii_case(name));
+    let size = power
+        .zip(digits.parse::<usize>().ok())
+        .and_then(|(power, number)| number.checked_mul(1 << (10 * power)));
+    size.ok_or("a size is a whole number, which K, M or G may follow")
+}
+
+#[derive(Serialize)]
+struct Row {
+    collective: String,
+    ranks: usize,
+    bytes: usize,
+    dtype: DType,
+    time_us: f64,
+    algorithm: Algorithm,
+    reduced_on: Option<ReducedOn>,
+    wrong: u64,
+}
+
+impl Bench {
+    pub async fn execute(self) -> Result<()> {
+        let group = Group::from_env().await?;
+        let wrong = self.run(&group).await.map_err(|error| group.abort(format!("{error:#}")))?;
+        group.close().await?;
+        anyhow::ensure!(wrong == 0, "{wrong} elements were wrong");
+        Ok(())
+    }
+
+    async fn run(&self, group: &Group) -> Result<u64> {
+        let Self { collective, dtype, op, .. } = *self;
+        let gpu = self.memory.open().await?;
+        let print =
+            |line: String| if group.rank() == 0 { writeln!(std::io::stdout(), "{line}") } else { Ok(()) };
+        if !self.json {
+            let place = gpu
+                .as_ref()
+                .map_or("host memory".into(), |gpu| crate::info::describe(&gpu.device().adapter_info()));
+            let columns = |[a, b, c, d]: [&str; 4]| format!("{a:>11}{b:>8}{c:>8}{d:>7}");
+            print(format!(
+                "# {collective} on {} ranks; rank 0 uses {place}\n#{:44}{:^34}{:^34}",
+                group.size(),
+                "",
+                "out-of-place",
+                "in-place"
+            ))?;
+            let (names, units) =
+                (columns(["time", "algbw", "busbw", "#wrong"]), columns(["(us)", "(GB/s)", "(GB/s)", ""]));
+            print(format!(
+                "#{:>11}{:>12}{:>7}{:>7}{:>7}{names}{names}  algorithm",
+                "size", "count", "type", "redop", "root"
+            ))?;
+            print(format!("#{:>11}{:>12}{:21}{units}{units}", "(B)", "(elements)", ""))?;
+        }
+
+        let mut wrong = 0;
+        for &bytes in if collective == Collective::Barrier { &[0] } else { &self.bytes[..] } {
+            if self.json {
+                // The form in which other libraries are timed.
+                let in_place = matches!(collective, Collective::AllReduce | Collective::Broadcast);
+                let row = self.measure(group, gpu.as_ref(), bytes, in_place).await?;
+                wrong += row.wrong;
+                print(serde_json::to_string(&row)?)?;
+                continue;
+            }
+            let rows = [
+                self.measure(group, gpu.as_ref(), bytes, false).await?,
+                self.measure(group, gpu.as_ref(), bytes, true).await?,
+            ];
+            let [out_of_place, in_place] = rows.each_ref().map(|row| {
+                let speed = row.bytes as f64 / row.time_us / 1e3;
+                format!(
+                    "{:11.2}{speed:8.2}{:8.2}{:7}",
+                    row.time_us,
+                    speed * bus_factor(collective, row.ranks),
+                    row.wrong
+                )
+            });
+            let (Row { bytes, algorithm, .. }, count) = (&rows[1], rows[1].bytes / dtype.size());
+            let (op, root) = (
+                if collective.reduces() { op.to_string() } else { "none".into() },
+                if collective.has_root() { 0 } else { -1 },
+            );
+            print(format!(
+                "{bytes:12}{count:12}{dtype:>7}{op:>7}{root:7}{out_of_place}{in_place}  {algorithm}"
+            ))?;
+            wrong += rows[0].wrong + rows[1].wrong;
+        }
+        Ok(wrong)
+    }
+
+    async fn measure(&self, group: &Group, gpu: Option<&Gpu>, bytes: usize, in_place: bool) -> Result<Row> {
+        let mut case = Case::new(
+            group,
+            gpu,
+            self.collective,
+            (self.dtype, self.op),
+            bytes / self.dtype.size(),
+            in_place,
+        )?;
+        case.fill().await?;
+        let stats = case.call().await?;
+        let mut wrong = [case.count_wrong().await?];
+        group.all_reduce(&mut wrong, Op::Sum).await?;
+
+        let calls =
+            1 + (BATCH_SECONDS / batch(group, &mut case, if bytes > 1 << 20 { 1 } else { 10 }).await?) as u32;
+        let mut seconds = [0.0; BATCHES];
+        for batch_seconds in &mut seconds {
+            *batch_seconds = batch(group, &mut case, calls).await?;
+        }
+        seconds.sort_by(f64::total_cmp);
+        Ok(Row {
+            collective: self.collective.to_string(),
+            ranks: group.size(),
+            bytes: case.count * self.dtype.size(),
+            dtype: self.dtype,
+            time_us: (seconds[BATCHES / 2] * 1e8).round() / 100.0,
+            algorithm: stats.algorithm,
+            reduced_on: stats.reduced_on,
+            wrong: wrong[0],
+        })
+    }
+}
+
+/// The slowest rank's mean time for one of `calls` calls in a row.
+async fn batch(group: &Group, case: &mut Case<'_>, calls: u32) -> Result<f64> {
+    case.fill().await?;
+    group.barrier().await?;
+    let start = Instant::now();
+    for _ in 0..calls {
+        case.call().await?;
+    }
+    let mut seconds = [start.elapsed().as_secs_f64() / f64::from(calls)];
+    group.all_reduce(&mut seconds, Op::Max).await?;
+    Ok(seconds[0])
+}
+
+/// The bytes that the busiest link must carry for each byte of the buffer, as nccl-tests counts them.
+fn bus_factor(collective: Collective, ranks: usize) -> f64 {
+    let others = (ranks - 1) as f64 / ranks as f64;
+    match collective {
+        Collective::AllReduce => 2.0 * others,
+        _ if collective.has_shares() => others,
+        _ => 1.0,
+    }
+}

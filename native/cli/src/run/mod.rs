@@ -1,0 +1,175 @@
+//! The launcher.
+
+mod output;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(not(unix), path = "portable.rs")]
+mod system;
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::process::{Child, Command};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use webccl::{Hub, Rank};
+
+use self::output::Output;
+use crate::serve::{hub_for, invitation};
+
+/// Set for rank 0 when its standard error ends up on a terminal.
+pub const SHOW_PROGRESS: &str = "WEBCCL_PROGRESS";
+
+/// After one rank has failed, how long the others get to say why.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// How long a process gets to end when it is asked to, and its own children once it has.
+const NOTICE: Duration = Duration::from_millis(500);
+
+/// Start a hub and N copies of a command
+#[derive(clap::Args)]
+pub struct Run {
+    /// Copies of the command
+    #[arg(short = 'n', long = "ranks", value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    ranks: u16,
+    /// Browser tabs that join as the last ranks
+    #[arg(long, default_value_t = 0, value_name = "K")]
+    tabs: usize,
+    /// A folder to serve to the tabs instead of the demo's page
+    #[arg(long, value_name = "DIR")]
+    page: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<ExitCode> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let result = runtime.block_on(self.launch());
+        // After an interrupt, a write may be stuck in a full pipe.
+        runtime.shutdown_background();
+        result
+    }
+
+    async fn launch(self) -> Result<ExitCode> {
+        let mut interrupt = Box::pin(system::interrupt()?);
+        let hub = hub_for(self.ranks.into(), self.tabs, self.page.clone())?;
+        if self.tabs > 0 {
+            eprintln!("{}", invitation(&hub, self.tabs));
+        }
+        let (output, stop) = (Output::new(), watch::Sender::new(false));
+        let mut ranks = FuturesUnordered::new();
+        for rank in 0..self.ranks.into() {
+            let child = self
+                .command(rank, &hub)
+                .spawn()
+                .with_context(|| format!("cannot start {}", self.command[0].display()))?;
+            ranks.push(supervise(rank, child, &hub, &output, &stop));
+        }
+
+        let (mut code, mut is_interrupted) = (None, false);
+        let mut deadline = Box::pin(sleep(Duration::MAX));
+        loop {
+            tokio::select! {
+                ended = ranks.next() => match ended.transpose()? {
+                    None => break,
+                    Some(0) => {}
+                    Some(failure) => if code.is_none() {
+                        code = Some(failure);
+                        deadline.set(sleep(GRACE));
+                    },
+                },
+                signal = &mut interrupt, if !is_interrupted => {
+                    (code, is_interrupted) = (Some(signal), true);
+                    stop.send_replace(true);
+                    deadline.set(sleep(NOTICE + NOTICE / 2));
+                }
+                () = &mut deadline => {
+                    if is_interrupted {
+                        break;
+                    }
+                    stop.send_replace(true);
+                    deadline.set(sleep(Duration::MAX));
+                }
+            }
+        }
+        Ok(code.unwrap_or(0).into())
+    }
+
+    fn command(&self, rank: Rank, hub: &Hub) -> Command {
+        let mut command = Command::new(&self.command[0]);
+        let (number, size) = (rank.to_string(), (usize::from(self.ranks) + self.tabs).to_string());
+        command.args(&self.command[1..]).env("WEBCCL_URL", hub.url()).env("WORLD_SIZE", size);
+        command.env("RANK", &number).env("LOCAL_RANK", &number).env_remove(SHOW_PROGRESS);
+        if rank == 0 && std::io::stderr().is_terminal() {
+            command.env(SHOW_PROGRESS, "1");
+        }
+        // Outside the terminal's foreground, reading from it would stop the rank without a word.
+        command.stdin(if rank == 0 && !std::io::stdin().is_terminal() {
+            Stdio::inherit()
+        } else {
+            Stdio::null()
+        });
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        system::isolate(&mut command);
+        command
+    }
+}
+
+/// Sees one rank's process out, with all that it started and wrote, and returns its exit code.
+fn supervise(
+    rank: Rank,
+    mut child: Child,
+    hub: &Hub,
+    output: &Output,
+    stop: &watch::Sender<bool>,
+) -> impl Future<Output = Result<u8>> {
+    // Made here, so that it kills the process even if the future is dropped unpolled.
+    let family = system::Family::of(&child);
+    async move {
+        let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("a rank has no pipes")?;
+        let (is_over, is_quiet) = (watch::Sender::new(false), tokio::sync::Notify::new());
+        let copy = async {
+            let copied = tokio::join!(output.pass(stdout, &is_over), output.label(rank, stderr, &is_over));
+            is_quiet.notify_one();
+            copied.0.and(copied.1)
+        };
+        let wait = async {
+            let mut stop = stop.subscribe();
+            let (status, was_stopped) = tokio::select! {
+                status = child.wait() => (status?, false),
+                _ = stop.wait_for(|stop| *stop) => {
+                    family.ask_to_end();
+                    timeout(NOTICE, child.wait()).await.ok();
+                    child.start_kill().ok();
+                    (child.wait().await?, true)
+                }
+            };
+            hub.exited(rank, format!("its process ended before the group had formed ({status})"));
+            if !was_stopped {
+                timeout(NOTICE, is_quiet.notified()).await.ok();
+            }
+            drop(family);
+            is_over.send_replace(true);
+            std::io::Result::Ok((status, was_stopped))
+        };
+        let (copied, waited) = tokio::join!(copy, wait);
+        let (status, was_stopped) = waited?;
+        if !status.success() {
+            let verb = if was_stopped { "was stopped" } else { "failed" };
+            output.say(&format!("webccl: rank {rank} {verb} ({status})")).await;
+        }
+        copied.context("cannot pass on a rank's output")?;
+        Ok(if status.success() {
+            0
+        } else {
+            status.code().and_then(|code| code.try_into().ok()).unwrap_or(1)
+        })
+    }
+}

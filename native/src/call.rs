@@ -1,0 +1,139 @@
+//! The two forms of a call: one borrows its buffers, the other owns them and runs in the background.
+
+use std::any::Any;
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use webccl_core::{CallId, Team};
+
+use crate::{Algorithm, Buffers, Driver, Error, Request, Result, Stats};
+
+/// A call that begins when it is first polled, or when it is [started](Call::start).
+///
+/// Ranks must begin a group's collectives in the same order. Dropping a call between its beginning and
+/// its end fails the group.
+#[must_use = "a call does nothing until it is awaited or started"]
+pub struct Call<'g, B> {
+    guard: Guard<&'g Arc<Driver>>,
+    team: &'g Arc<Team>,
+    request: Request,
+    buffers: B,
+}
+
+/// Reports a call that is dropped unfinished.
+struct Guard<D: AsRef<Driver>> {
+    driver: D,
+    id: Option<CallId>,
+}
+
+impl<D: AsRef<Driver>> Drop for Guard<D> {
+    fn drop(&mut self) {
+        if let Some(id) = self.id {
+            self.driver.as_ref().with_node(|node| node.abandon(id));
+            self.driver.as_ref().nudge();
+        }
+    }
+}
+
+impl<'g, B: Buffers> Call<'g, B> {
+    pub(crate) fn new(driver: &'g Arc<Driver>, team: &'g Arc<Team>, request: Request, buffers: B) -> Self {
+        Self { guard: Guard { driver, id: None }, team, request, buffers }
+    }
+
+    /// Uses this algorithm. All ranks must name the same.
+    pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
+        self.request.algorithm = Some(algorithm);
+        self
+    }
+
+    /// Uses this many rings, from 1 to 16, if the algorithm is `ring`. All ranks must name the same.
+    pub fn channels(mut self, channels: u8) -> Self {
+        self.request.channels = Some(channels);
+        self
+    }
+
+    /// Begins the call now and lets it proceed in the background. Awaiting it gives the buffers back.
+    pub fn start(self) -> Pending<B>
+    where
+        B: 'static,
+    {
+        let Self { guard, team, request, buffers } = self;
+        let driver = guard.driver.clone();
+        // If the call had been polled already, this fails the group rather than making it twice.
+        drop(guard);
+        let id = driver.with_node(|node| node.begin_owned(team, &request, Box::new(buffers)));
+        driver.nudge();
+        Pending { guard: Guard { driver, id: Some(id) }, buffers: PhantomData }
+    }
+}
+
+/// The buffers are never pinned.
+impl<B> Unpin for Call<'_, B> {}
+
+impl<B: Buffers> Future for Call<'_, B> {
+    type Output = Result<Stats>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        let Self { guard, team, request, buffers } = &mut *self;
+        let id = *guard
+            .id
+            .get_or_insert_with(|| guard.driver.with_node(|node| node.begin(team, request, buffers)));
+        let outcome = ready!(guard.driver.poll_call(id, Some(buffers), context.waker()));
+        guard.id = None;
+        Poll::Ready(outcome.result)
+    }
+}
+
+/// A call that proceeds in the background. Dropping it before the call has ended fails the group.
+#[must_use = "dropping an unfinished call fails the group"]
+pub struct Pending<B> {
+    guard: Guard<Arc<Driver>>,
+    buffers: PhantomData<fn() -> B>,
+}
+
+impl<B: Buffers + 'static> Future for Pending<B> {
+    type Output = Result<(B, Stats), Failed<B>>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        let id = self.guard.id.expect("a call is not polled after its end");
+        let outcome = ready!(self.guard.driver.poll_call(id, None, context.waker()));
+        self.guard.id = None;
+        let buffers = outcome.buffers.and_then(|buffers| (buffers as Box<dyn Any>).downcast().ok());
+        let buffers = *buffers.expect("a call returns the buffers that it was given");
+        Poll::Ready(match outcome.result {
+            Ok(stats) => Ok((buffers, stats)),
+            Err(error) => Err(Failed { error, buffers }),
+        })
+    }
+}
+
+/// A background call's error, with its buffers. `?` turns it into an [`Error`].
+pub struct Failed<B> {
+    /// Why the call failed.
+    pub error: Error,
+    /// Inputs are as they were. Outputs are unspecified, unless the call was refused.
+    pub buffers: B,
+}
+
+impl<B> From<Failed<B>> for Error {
+    fn from(failed: Failed<B>) -> Self {
+        failed.error
+    }
+}
+
+impl<B> fmt::Debug for Failed<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<B> fmt::Display for Failed<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<B> std::error::Error for Failed<B> {}

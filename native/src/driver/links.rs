@@ -1,0 +1,181 @@
+//! Non-blocking links to other ranks, for whichever thread holds the node.
+
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::mem::take;
+
+use mio::net::TcpStream;
+use mio::{Interest, Registry, Token};
+use webccl_core::wire::MAX_FRAME;
+use webccl_core::{Rank, Turn};
+
+use crate::socket::{Connection, Control, Data, OpCode, Reader, Role, push_header};
+
+/// Payloads below this are gathered, so that a turn's small frames share one system call. Larger ones go
+/// straight from where they lie.
+const GATHERED: usize = 16 << 10;
+
+/// A link takes no more data while this much waits in it.
+const FULL: usize = 64 << 10;
+
+pub struct Links {
+    registry: Registry,
+    by_rank: Vec<Link>,
+    /// The ranks whose links have been opened.
+    peers: Vec<Rank>,
+}
+
+#[derive(Default)]
+struct Link {
+    socket: Option<(TcpStream, Role)>,
+    reader: Reader,
+    /// Whether the reader may hold whole frames, which came with the handshake.
+    is_fresh: bool,
+    /// Frames sent before the link was open.
+    unsent: Vec<Vec<u8>>,
+    /// Bytes that the socket has yet to take, from `written` on.
+    backlog: Vec<u8>,
+    written: usize,
+}
+
+impl Links {
+    pub fn new(registry: Registry) -> Self {
+        Self { registry, by_rank: Vec::new(), peers: Vec::new() }
+    }
+
+    pub fn peers(&self) -> &[Rank] {
+        &self.peers
+    }
+
+    fn link(&mut self, peer: Rank) -> &mut Link {
+        if peer >= self.by_rank.len() {
+            self.by_rank.resize_with(peer + 1, Link::default);
+        }
+        &mut self.by_rank[peer]
+    }
+
+    pub fn open(&mut self, peer: Rank, connection: Connection<std::net::TcpStream>) -> io::Result<()> {
+        if self.peers.contains(&peer) {
+            return Err(io::Error::other("it opened a second link"));
+        }
+        let mut stream = TcpStream::from_std(connection.stream);
+        self.registry.register(&mut stream, Token(0), Interest::READABLE | Interest::WRITABLE)?;
+        self.peers.push(peer);
+        let link = self.link(peer);
+        (link.socket, link.reader, link.is_fresh) =
+            (Some((stream, connection.role)), connection.reader, true);
+        take(&mut link.unsent).iter().for_each(|frame| link.send(OpCode::Data(Data::Binary), frame, &[]));
+        Ok(())
+    }
+
+    /// Reads once from a link, hands over the frames that are then complete, and says whether bytes came.
+    pub fn read(
+        turn: &mut Turn<Self>,
+        peer: Rank,
+        mut deliver: impl FnMut(&[u8], &mut Turn<Self>),
+    ) -> Result<bool, String> {
+        let link = turn.links.link(peer);
+        let Some((stream, _)) = &mut link.socket else { return Ok(false) };
+        if !take(&mut link.is_fresh) {
+            match stream.read(link.reader.space()) {
+                Ok(len @ 1..) => link.reader.filled(len),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
+                Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(true),
+                Ok(0) | Err(_) => {
+                    link.socket = None;
+                    return Err("its connection closed".into());
+                }
+            }
+        }
+        // Frames are used where they lie, while the node sends on these same links.
+        let mut reader = take(&mut link.reader);
+        loop {
+            match reader.next(MAX_FRAME) {
+                Ok(Some((OpCode::Data(_), frame))) => deliver(frame, turn),
+                Ok(Some((OpCode::Control(Control::Ping), payload))) => {
+                    turn.links.link(peer).send(OpCode::Control(Control::Pong), payload, &[])
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => break,
+                Err(cause) => {
+                    turn.links.link(peer).socket = None;
+                    return Err(cause);
+                }
+            }
+        }
+        turn.links.link(peer).reader = reader;
+        Ok(true)
+    }
+
+    /// Writes what has been gathered or held up, and says whether any of it went.
+    pub fn flush(&mut self) -> bool {
+        self.peers.iter().fold(false, |any, &peer| self.by_rank[peer].flush() | any)
+    }
+
+    /// Gives back the memory of past large frames.
+    pub fn shrink(&mut self) {
+        for link in &mut self.by_rank {
+            link.reader.shrink();
+            link.backlog.shrink_to(GATHERED);
+        }
+    }
+}
+
+impl Link {
+    fn send(&mut self, opcode: OpCode, header: &[u8], payload: &[u8]) {
+        let Some((_, role)) = self.socket else { return self.unsent.push([header, payload].concat()) };
+        self.backlog.drain(..take(&mut self.written));
+        push_header(&mut self.backlog, role, opcode, header.len() + payload.len());
+        self.backlog.extend_from_slice(header);
+        let written = if payload.len() < GATHERED { 0 } else { self.write(payload) };
+        self.backlog.extend_from_slice(&payload[written..]);
+    }
+
+    /// Writes the backlog and then `more`, as far as the socket takes them. Returns how much of `more` went.
+    fn write(&mut self, more: &[u8]) -> usize {
+        let Some((stream, _)) = &mut self.socket else { return 0 };
+        let backlog = &self.backlog[self.written..];
+        let result = if more.is_empty() {
+            stream.write(backlog)
+        } else {
+            stream.write_vectored(&[IoSlice::new(backlog), IoSlice::new(more)])
+        };
+        // If the link is broken, reading from it says so.
+        let len = result.unwrap_or(0);
+        let Some(of_more) = len.checked_sub(backlog.len()) else {
+            self.written += len;
+            return 0;
+        };
+        self.backlog.clear();
+        self.written = 0;
+        of_more
+    }
+
+    fn waiting(&self) -> usize {
+        self.backlog.len() - self.written
+    }
+
+    fn flush(&mut self) -> bool {
+        let before = self.waiting();
+        if before > 0 {
+            self.write(&[]);
+        }
+        self.waiting() < before
+    }
+}
+
+impl webccl_core::Links for Links {
+    fn has_room(&mut self, to: Rank) -> bool {
+        let link = self.link(to);
+        link.socket.is_some() && link.waiting() < FULL
+    }
+
+    fn send(&mut self, to: Rank, header: &[u8], payload: &[u8]) {
+        self.link(to).send(OpCode::Data(Data::Binary), header, payload);
+    }
+
+    fn is_drained(&mut self, to: Rank) -> bool {
+        let link = self.link(to);
+        link.flush();
+        link.waiting() == 0 && link.unsent.is_empty()
+    }
+}

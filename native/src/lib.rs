@@ -1,0 +1,48 @@
+//! Collective communication in which native processes on any GPU and browser tabs are ranks of one group.
+//!
+//! ```
+//! use webccl::{Group, Op};
+//!
+//! # pollster::block_on(async {
+//! let group = Group::from_env().await?; // a group of one when nothing is set
+//! let mut values = vec![1.0_f32; 1000];
+//! group.all_reduce(&mut values[..], Op::Sum).await?;
+//! assert_eq!(values[0], group.size() as f32);
+//! group.close().await
+//! # }).unwrap();
+//! ```
+//!
+//! Start four ranks of such a program with `webccl run -n 4 -- PROGRAM`. Calls run under any executor,
+//! and the same code compiles for wasm32.
+
+mod call;
+mod group;
+mod settings;
+
+#[cfg(not(target_arch = "wasm32"))]
+mod driver;
+#[cfg(not(target_arch = "wasm32"))]
+mod hub;
+#[cfg(not(target_arch = "wasm32"))]
+mod launchers;
+#[cfg(not(target_arch = "wasm32"))]
+mod socket;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
+
+pub use call::{Call, Failed, Pending};
+#[cfg(not(target_arch = "wasm32"))]
+use driver::Driver;
+pub use group::Group;
+pub use half::{bf16, f16};
+#[cfg(not(target_arch = "wasm32"))]
+pub use hub::{Hub, HubSettings};
+pub use settings::Settings;
+pub use webccl_core::algorithms::Algorithm;
+pub use webccl_core::arithmetic::{CustomOp, DType, Element, Op, Operator};
+pub use webccl_core::memory::{Buffer, Buffers, Fused, Replicas, Untyped};
+pub use webccl_core::plan::{Figures, Preferences};
+pub use webccl_core::{Collective, Error, MAX_RANKS, Rank, ReducedOn, Request, Result, Signature, Stats};
+pub use webccl_shaders::{Gpu, GpuSlice, wgpu};
+#[cfg(target_arch = "wasm32")]
+use webccl_web::Driver;

@@ -1,0 +1,169 @@
+//! Cuts a byte stream into WebSocket messages, in place.
+
+use std::io::Cursor;
+
+use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
+
+use super::{Control, Data, OpCode};
+
+/// What a reader starts with, and shrinks to when idle.
+const SMALL: usize = 8 << 10;
+
+/// How far to read past a frame of known length: enough for the next header, and cheap to move.
+const LOOKAHEAD: usize = 256;
+
+#[derive(Default)]
+pub struct Reader {
+    buffer: Vec<u8>,
+    /// The bytes not yet taken.
+    start: usize,
+    end: usize,
+    /// The length of the incomplete frame at `start`, once its header is known.
+    frame_len: Option<usize>,
+    /// The kind and the fragments so far of a message that a browser has cut up.
+    fragmented: Option<OpCode>,
+    fragments: Vec<u8>,
+}
+
+impl Reader {
+    /// Where to read to next. Follow with [`Reader::filled`], then call [`Reader::next`] until it is empty.
+    pub fn space(&mut self) -> &mut [u8] {
+        let wanted = self.frame_len.map_or(SMALL, |len| len + LOOKAHEAD);
+        if self.start == self.end || self.frame_len.is_none() || self.start + wanted > self.buffer.len() {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        if self.buffer.len() < wanted {
+            self.buffer.resize(wanted, 0);
+        }
+        let limit = if self.frame_len.is_some() { self.start + wanted } else { self.buffer.len() };
+        &mut self.buffer[self.end..limit]
+    }
+
+    pub fn filled(&mut self, len: usize) {
+        self.end += len;
+    }
+
+    /// The next whole message or control frame. One longer than `limit` is refused on sight of its header.
+    pub fn next(&mut self, limit: usize) -> Result<Option<(OpCode, &[u8])>, String> {
+        loop {
+            let mut cursor = Cursor::new(&self.buffer[self.start..self.end]);
+            let Some((header, len)) = FrameHeader::parse(&mut cursor).map_err(|error| error.to_string())?
+            else {
+                return Ok(None);
+            };
+            let before = if self.fragmented.is_some() && header.opcode == OpCode::Data(Data::Continue) {
+                self.fragments.len()
+            } else {
+                0
+            };
+            if len > limit.saturating_sub(before) as u64 {
+                return Err(format!("it sent a message of more than {limit} bytes"));
+            }
+            let payload = self.start + cursor.position() as usize
+                ..self.start + cursor.position() as usize + len as usize;
+            self.frame_len = (payload.end > self.end).then_some(payload.end - self.start);
+            if self.frame_len.is_some() {
+                return Ok(None);
+            }
+            self.start = payload.end;
+            if let Some(mask) = header.mask.filter(|mask| *mask != [0; 4]) {
+                unmask(&mut self.buffer[payload.clone()], mask);
+            }
+
+            match (header.opcode, self.fragmented) {
+                (OpCode::Control(Control::Close), _) => return Err("it closed the connection".into()),
+                (OpCode::Control(_), _) => return Ok(Some((header.opcode, &self.buffer[payload]))),
+                (OpCode::Data(Data::Continue), Some(opcode)) => {
+                    self.fragments.extend_from_slice(&self.buffer[payload]);
+                    if header.is_final {
+                        self.fragmented = None;
+                        return Ok(Some((opcode, &self.fragments)));
+                    }
+                }
+                (OpCode::Data(Data::Continue), None) | (_, Some(_)) => {
+                    return Err("it sent fragments out of order".into());
+                }
+                (opcode, None) if header.is_final => return Ok(Some((opcode, &self.buffer[payload]))),
+                (opcode, None) => {
+                    self.fragmented = Some(opcode);
+                    self.fragments.clear();
+                    self.fragments.extend_from_slice(&self.buffer[payload]);
+                }
+            }
+        }
+    }
+
+    /// Gives back the memory of past large messages.
+    pub fn shrink(&mut self) {
+        if self.start == self.end && self.fragmented.is_none() && self.buffer.len() > SMALL {
+            *self = Self::default();
+        }
+    }
+}
+
+fn unmask(payload: &mut [u8], mask: [u8; 4]) {
+    let (words, rest) = payload.as_chunks_mut::<4>();
+    words
+        .iter_mut()
+        .for_each(|word| *word = (u32::from_ne_bytes(*word) ^ u32::from_ne_bytes(mask)).to_ne_bytes());
+    rest.iter_mut().zip(mask).for_each(|(byte, mask)| *byte ^= mask);
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+
+    use super::*;
+
+    fn masked(payload: &[u8], opcode: OpCode, is_final: bool) -> Vec<u8> {
+        let header = FrameHeader { opcode, is_final, mask: Some([1, 2, 3, 4]), ..FrameHeader::default() };
+        let mut bytes = Vec::new();
+        Frame::from_payload(header, payload.to_vec().into()).format(&mut bytes).unwrap();
+        bytes
+    }
+
+    fn read_all(mut stream: &[u8], step: usize, limit: usize) -> Result<Vec<Vec<u8>>, String> {
+        let (mut reader, mut messages) = (Reader::default(), Vec::new());
+        while !stream.is_empty() {
+            let space = reader.space();
+            let len = space.len().min(step).min(stream.len());
+            assert!(len > 0);
+            space[..len].copy_from_slice(stream.split_off(..len).unwrap());
+            reader.filled(len);
+            while let Some((_, message)) = reader.next(limit)? {
+                messages.push(message.to_vec());
+            }
+        }
+        Ok(messages)
+    }
+
+    #[test]
+    fn reads_what_tungstenite_writes_however_it_is_cut() {
+        let long: Vec<u8> = (0..70_001_u32).map(|index| (index % 251) as u8).collect();
+        let stream = [
+            masked(b"", OpCode::Data(Data::Binary), true),
+            masked(&long, OpCode::Data(Data::Binary), true),
+            masked(&long[..301], OpCode::Data(Data::Binary), false),
+            masked(b"ping", OpCode::Control(Control::Ping), true),
+            masked(&long[301..], OpCode::Data(Data::Continue), true),
+            masked(b"end", OpCode::Data(Data::Text), true),
+        ];
+        for step in [1, 7, 4096, usize::MAX] {
+            assert_eq!(
+                read_all(&stream.concat(), step, long.len()).unwrap(),
+                [b"", &long[..], b"ping", &long, b"end"]
+            );
+        }
+    }
+
+    #[test]
+    fn refuses_long_messages_and_stray_fragments() {
+        let announces_a_terabyte = [0x82, 127, 0, 0, 1, 0, 0, 0, 0, 0];
+        assert!(read_all(&announces_a_terabyte, 100, 1000).unwrap_err().contains("more than 1000"));
+        let start = masked(&[0; 600], OpCode::Data(Data::Binary), false);
+        let more = masked(&[0; 600], OpCode::Data(Data::Continue), false);
+        assert!(read_all(&[&start[..], &more].concat(), 100, 1000).unwrap_err().contains("more than 1000"));
+        assert!(read_all(&more, 100, 1000).unwrap_err().contains("out of order"));
+    }
+}

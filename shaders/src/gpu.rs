@@ -1,0 +1,116 @@
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use webccl_core::arithmetic::{DType, Element};
+use webccl_core::memory::{Buffer, Device, DeviceMemory, Memories, Memory, Region, Stages};
+use wgpu::BufferUsages;
+
+use crate::stages::{Pipelines, WgpuStages};
+
+/// A wgpu device whose buffers calls can use. Make one for each device, and clone it: it keeps the
+/// compiled kernels, and a rank keeps staging buffers for as long as it lives.
+#[derive(Clone)]
+pub struct Gpu(Arc<Shared>);
+
+struct Shared {
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    pipelines: Pipelines,
+}
+
+impl Device for Shared {
+    fn stages(&self) -> Result<Box<dyn Stages>, String> {
+        Ok(Box::new(WgpuStages::new(&self.device, &self.queue, &self.pipelines)?))
+    }
+}
+
+impl Gpu {
+    /// Uses the caller's device. It needs no features, and no limits beyond the defaults.
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self(Arc::new(Shared { device, queue, pipelines: Arc::new(Mutex::new(HashMap::new())) }))
+    }
+
+    /// Opens a device on the default adapter, with all of the adapter's limits, or says why there is none.
+    /// wgpu's variables, such as `WGPU_BACKEND`, steer the choice.
+    pub async fn open() -> Result<Self, String> {
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+        let power_preference =
+            wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance);
+        let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
+        let adapter = instance.request_adapter(&options).await.map_err(|_| "no GPU adapter was found")?;
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: adapter.features() & wgpu::Features::SHADER_F64,
+            required_limits: adapter.limits(),
+            ..Default::default()
+        };
+        let (device, queue) = adapter
+            .request_device(&descriptor)
+            .await
+            .map_err(|error| format!("the GPU did not open: {error}"))?;
+        Ok(Self::new(device, queue))
+    }
+
+    /// The device.
+    pub fn device(&self) -> &wgpu::Device {
+        &self.0.device
+    }
+
+    /// The queue. A call sees all that was submitted to it before, and later submissions see the result.
+    pub fn queue(&self) -> &wgpu::Queue {
+        &self.0.queue
+    }
+
+    /// A range of a buffer, in elements, for a call. The buffer needs `COPY_SRC` and `COPY_DST`.
+    pub fn slice<T: Element>(&self, buffer: &wgpu::Buffer, elements: impl RangeBounds<u64>) -> GpuSlice {
+        self.slice_of(T::DTYPE, buffer, elements)
+    }
+
+    /// [`Gpu::slice`] for a type that is known only at run time.
+    pub fn slice_of(&self, dtype: DType, buffer: &wgpu::Buffer, elements: impl RangeBounds<u64>) -> GpuSlice {
+        let start = match elements.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match elements.end_bound() {
+            Bound::Included(&last) => Some(last.saturating_add(1)),
+            Bound::Excluded(&end) => Some(end),
+            Bound::Unbounded => None,
+        };
+        let memory = if buffer.usage().contains(BufferUsages::COPY_SRC | BufferUsages::COPY_DST) {
+            let allocation = BuildHasherDefault::<DefaultHasher>::default().hash_one(buffer);
+            let region = Region::of_elements(allocation, buffer.size(), dtype, (start, end));
+            region.map(|region| DeviceMemory::new(self.0.clone(), Arc::new(buffer.clone()), region))
+        } else {
+            Err(format!("a GPU buffer needs the usages COPY_SRC and COPY_DST, but has {:?}", buffer.usage()))
+        };
+        GpuSlice { dtype, memory }
+    }
+
+    /// Makes a buffer that holds `values`, and that both calls and compute shaders can use. Its size is
+    /// rounded up to a multiple of 4 bytes.
+    pub fn upload<T: Element>(&self, values: &[T]) -> wgpu::Buffer {
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let descriptor =
+            wgpu::util::BufferInitDescriptor { label: None, contents: bytemuck::cast_slice(values), usage };
+        wgpu::util::DeviceExt::create_buffer_init(self.device(), &descriptor)
+    }
+}
+
+/// Elements in a GPU buffer. It holds a handle to the buffer, so background calls can own it.
+#[derive(Clone)]
+pub struct GpuSlice {
+    dtype: DType,
+    /// A range that makes no sense is reported by the call that gets it.
+    memory: Result<DeviceMemory, String>,
+}
+
+impl Buffer for GpuSlice {
+    fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
+        into.push(Memory::device(self.dtype, self.memory.as_ref().map_err(String::clone)?));
+        Ok(())
+    }
+}

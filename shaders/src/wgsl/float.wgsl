@@ -1,0 +1,146 @@
+// IEEE 754 arithmetic on the bits of floats: ties to even, subnormals kept.
+//
+// WGSL lets hardware flush subnormals, drop the sign of zero, round either way and do anything with Inf
+// and NaN. So a value becomes an f32 only where operands and result are safely normal and the hardware
+// has shown that it rounds to even. All else is integer code.
+
+const SIGN = 0x80000000u;
+const INFINITY = 0x7f800000u;
+const NAN = 0x7fc00000u;
+
+// Set once for each invocation, before any arithmetic.
+var<private> hardware_rounds_to_even: bool;
+
+fn magnitude(x: u32) -> u32 {
+    return x & ~SIGN;
+}
+
+fn is_nan(x: u32) -> bool {
+    return magnitude(x) > INFINITY;
+}
+
+fn exponent_field(x: u32) -> u32 {
+    return magnitude(x) >> 23u;
+}
+
+// A finite magnitude is significand * 2^(exponent - 150), with the significand's top bit at 23.
+struct Unpacked {
+    significand: u32,
+    exponent: i32,
+}
+
+fn unpack_nonzero(x: u32) -> Unpacked {
+    let field = exponent_field(x);
+    let significand = (x & 0x7fffffu) | (min(field, 1u) << 23u);
+    let shift = countLeadingZeros(significand) - 8u;
+    return Unpacked(significand << shift, i32(max(field, 1u)) - i32(shift));
+}
+
+// Shifts right, and sets the lowest bit if a set bit was lost, which is all that rounding needs of them.
+fn shift_sticky(x: u32, distance: u32) -> u32 {
+    let shift = min(distance, 31u);
+    return (x >> shift) | u32((x & ((1u << shift) - 1u)) != 0u);
+}
+
+fn shift_to_even(x: u32, distance: u32) -> u32 {
+    return (x + (1u << (distance - 1u)) - 1u + ((x >> distance) & 1u)) >> distance;
+}
+
+// Rounds significand * 2^(exponent - 157), where 0 < significand < 2^31.
+fn round_to_f32(sign: u32, exponent: i32, significand: u32) -> u32 {
+    let shift = countLeadingZeros(significand) - 1u;
+    let field = exponent - i32(shift);
+    let aligned = shift_sticky(significand << shift, u32(max(1 - field, 0)));
+    // The significand's top bit, and a carry out of it, add to the exponent field.
+    let bits = (u32(clamp(field, 1, 255) - 1) << 23u) + shift_to_even(aligned, 7u);
+    return sign | min(bits, INFINITY);
+}
+
+fn add_f32(a: u32, b: u32) -> u32 {
+    let fields = vec2(exponent_field(a), exponent_field(b));
+    if hardware_rounds_to_even && all(fields - 25u < vec2(229u)) {
+        let sum = bitcast<u32>(bitcast<f32>(a) + bitcast<f32>(b));
+        return select(sum, 0u, sum == SIGN);
+    }
+    let is_a_larger = magnitude(a) >= magnitude(b);
+    let large = select(b, a, is_a_larger);
+    let small = select(a, b, is_a_larger);
+    if magnitude(large) >= INFINITY {
+        return select(large, NAN, (a ^ b) == SIGN);
+    }
+    if magnitude(small) == 0u {
+        return select(large, a & b, magnitude(large) == 0u);
+    }
+    let x = unpack_nonzero(large);
+    let y = unpack_nonzero(small);
+    let term = shift_sticky(y.significand << 6u, u32(x.exponent - y.exponent));
+    let sum = (x.significand << 6u) + select(term, 0u - term, (a ^ b) >= SIGN);
+    return select(round_to_f32(large & SIGN, x.exponent + 1, max(sum, 1u)), 0u, sum == 0u);
+}
+
+// The 64-bit product, low word first.
+fn multiply_wide(a: u32, b: u32) -> vec2<u32> {
+    let low = (a & 0xffffu) * (b & 0xffffu);
+    let cross = (a >> 16u) * (b & 0xffffu) + (low >> 16u);
+    let other_cross = (a & 0xffffu) * (b >> 16u) + (cross & 0xffffu);
+    return vec2(a * b, (a >> 16u) * (b >> 16u) + (cross >> 16u) + (other_cross >> 16u));
+}
+
+fn multiply_f32(a: u32, b: u32) -> u32 {
+    let fields = vec2(exponent_field(a), exponent_field(b));
+    if hardware_rounds_to_even && all(fields - 1u < vec2(254u)) && fields.x + fields.y - 128u < 252u {
+        return bitcast<u32>(bitcast<f32>(a) * bitcast<f32>(b));
+    }
+    let sign = (a ^ b) & SIGN;
+    let large = max(magnitude(a), magnitude(b));
+    let small = min(magnitude(a), magnitude(b));
+    if large >= INFINITY {
+        return select(sign | large, NAN, small == 0u);
+    }
+    if small == 0u {
+        return sign;
+    }
+    let x = unpack_nonzero(a);
+    let y = unpack_nonzero(b);
+    let product = multiply_wide(x.significand << 7u, y.significand << 8u);
+    return round_to_f32(sign, x.exponent + y.exponent - 126, product.y | u32(product.x != 0u));
+}
+
+// Divides by a count from 1 to 2^15. The hardware's division is good to 2.5 ULP only.
+fn divide_f32(a: u32, count: u32) -> u32 {
+    let doublings = firstLeadingBit(count);
+    if countOneBits(count) == 1u && exponent_field(a) > doublings && magnitude(a) < INFINITY {
+        return a - (doublings << 23u);
+    }
+    if magnitude(a) == 0u || magnitude(a) >= INFINITY {
+        return a;
+    }
+    let x = unpack_nonzero(a);
+    let high = x.significand << 7u;
+    let low = (high % count) << doublings;
+    let quotient = ((high / count) << doublings) + low / count;
+    return round_to_f32(a & SIGN, x.exponent - i32(doublings), quotient | u32(low % count != 0u));
+}
+
+// Integers that are ordered as the floats are, with -0 below +0.
+fn order_f32(x: u32) -> u32 {
+    return select(x | SIGN, ~x, x >= SIGN);
+}
+
+fn widen_f16(x: u32) -> u32 {
+    let sign = (x & 0x8000u) << 16u;
+    let rest = x & 0x7fffu;
+    if rest >= 0x400u {
+        return sign | ((rest << 13u) + (select(112u, 224u, rest >= 0x7c00u) << 23u));
+    }
+    return select(round_to_f32(sign, 133, max(rest, 1u)), sign, rest == 0u);
+}
+
+fn narrow_f16(x: u32) -> u32 {
+    let sign = (x >> 16u) & 0x8000u;
+    let field = exponent_field(x);
+    if field > 112u {
+        return select(sign | min(shift_to_even(magnitude(x) - (112u << 23u), 13u), 0x7c00u), 0x7e00u, is_nan(x));
+    }
+    return sign | shift_to_even(shift_sticky((x & 0x7fffffu) | 0x800000u, 113u - field), 13u);
+}

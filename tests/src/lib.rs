@@ -1,0 +1,8 @@
+//! Tools that the tests and benchmarks share.
+
+pub mod browser;
+pub mod case;
+pub mod process;
+pub mod reference;
+pub mod simulator;
+pub mod targets;
