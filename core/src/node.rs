@@ -128,7 +128,7 @@ impl Node {
 
     /// What the ranks agreed on.
     pub fn preferences(&self) -> Preferences {
-        *self.executor.planner.preferences()
+        self.executor.planner.preferences
     }
 
     /// The whole group, once it has formed.
@@ -175,7 +175,7 @@ impl Node {
         team: &Arc<Team>,
         request: &Request,
         buffers: &mut dyn Buffers,
-    ) -> Result<(Key, Plan)> {
+    ) -> Result<(Key, Arc<Plan>)> {
         match &self.failure {
             Some(error) => Err(error.clone()),
             None if self.phase != Phase::Working => Err(Error::Closed),
@@ -187,7 +187,7 @@ impl Node {
         &mut self,
         team: &Arc<Team>,
         request: &Request,
-        planned: Result<(Key, Plan)>,
+        planned: Result<(Key, Arc<Plan>)>,
         buffers: Option<Box<dyn OwnedBuffers>>,
     ) -> CallId {
         self.next_call += 1;
@@ -293,6 +293,22 @@ impl Node {
             && let Err(fault) = self.executor.receive(from, frame, turn)
         {
             self.on_fault(fault);
+        }
+    }
+
+    /// Offers to put the rest of a frame of `len` bytes, of which `start` has come, straight into the
+    /// caller's output. If that is where it belongs, `read` gets the place, and returns how much it put
+    /// there. The whole frame is then received as usual, with anything in place of those bytes.
+    pub fn land<L: Links>(
+        &mut self,
+        from: Rank,
+        start: &[u8],
+        len: usize,
+        turn: &mut Turn<L>,
+        read: impl FnOnce(&mut L, &mut [u8]) -> usize,
+    ) {
+        if self.is_running() {
+            self.executor.land(from, start, len, turn, read);
         }
     }
 

@@ -16,7 +16,15 @@ fn main() -> ExitCode {
     }
     println!("| 1 GiB of f32 | ranks | most held by a rank, MiB | limit | |\n|---|--:|--:|--:|---|");
     let mut targets = Targets::default();
-    let cases = [("planned", 2), ("ring", 4), ("double-tree", 4), ("direct", 4), ("late rank", 4), ("1,024 calls at once", 4), ("gpu", 2)];
+    let cases = [
+        ("planned", 2),
+        ("ring", 4),
+        ("double-tree", 4),
+        ("direct", 4),
+        ("late rank", 4),
+        ("1,024 calls at once", 4),
+        ("gpu", 2),
+    ];
     for (case, ranks) in cases {
         let mut command = webccl(&format!("run -n {ranks} --"));
         let ended = run(command.arg(std::env::current_exe().unwrap()).env("CASE", case)).succeeded();

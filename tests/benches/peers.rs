@@ -9,16 +9,30 @@ use webccl_tests::targets::{Targets, median};
 const ROUNDS: usize = 7;
 
 /// Sizes, and the speed-up wanted at each.
-const TARGETS: [(usize, f64); 8] =
-    [(32, 1.0), (1 << 10, 1.0), (10_000, 1.0), (64 << 10, 1.0), (300_000, 1.0), (1 << 20, 1.0), (16 << 20, 1.5), (128 << 20, 1.5)];
+const TARGETS: [(usize, f64); 8] = [
+    (32, 1.0),
+    (1 << 10, 1.0),
+    (10_000, 1.0),
+    (64 << 10, 1.0),
+    (300_000, 1.0),
+    (1 << 20, 1.0),
+    (16 << 20, 1.5),
+    (128 << 20, 1.5),
+];
 
 fn main() -> ExitCode {
     let program = format!("{}/mpi_bench", env!("CARGO_TARGET_TMPDIR"));
-    let compiled = Command::new("mpicc").args(["-O2", "-Wall", "-Werror", "-o", &program]).arg(repository().join("tests/benches/mpi_bench.c")).status();
+    let compiled = Command::new("mpicc")
+        .args(["-O2", "-Wall", "-Werror", "-o", &program])
+        .arg(repository().join("tests/benches/mpi_bench.c"))
+        .status();
     assert!(compiled.expect("this needs Open MPI: openmpi-bin and libopenmpi-dev on Debian").success());
     let version = run(Command::new("mpirun").arg("--version")).stdout;
 
-    println!("| bytes | {}, µs | webccl, µs | speed-up | target | |", version.lines().next().unwrap().replace("mpirun ", ""));
+    println!(
+        "| bytes | {}, µs | webccl, µs | speed-up | target | |",
+        version.lines().next().unwrap().replace("mpirun ", "")
+    );
     println!("|--:|--:|--:|--:|--:|---|");
     let mut targets = Targets::default();
     for (bytes, target) in TARGETS {
@@ -31,7 +45,11 @@ fn main() -> ExitCode {
         let time = |command: &mut Command| run(command).succeeded().column("time_us")[0].as_f64().unwrap();
         let (theirs, ours) = (0..ROUNDS).map(|_| (time(&mut mpi), time(&mut webccl))).unzip();
         let (theirs, ours) = (median(theirs), median(ours));
-        println!("| {bytes} | {theirs:.1} | {ours:.1} | {:.2}x | {target:.1}x | {} |", theirs / ours, targets.judge(theirs / ours >= target));
+        println!(
+            "| {bytes} | {theirs:.1} | {ours:.1} | {:.2}x | {target:.1}x | {} |",
+            theirs / ours,
+            targets.judge(theirs / ours >= target)
+        );
     }
     targets.exit_code()
 }

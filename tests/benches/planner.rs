@@ -13,14 +13,19 @@ fn main() -> ExitCode {
     println!("| collective | cases | worst time over the best's | at | limit | |\n|---|--:|--:|---|--:|---|");
     let mut targets = Targets::default();
     for collective in [AllReduce, Reduce, ReduceScatter, Broadcast, AllGather] {
-        let cases = SIZES.into_iter().flat_map(|size| (10..=26).step_by(2).map(move |power| (size, 1_u64 << power)));
-        let regrets: Vec<_> = cases.map(|(size, bytes)| (regret(&Setup::new(size), collective, bytes), size, bytes)).collect();
+        let cases =
+            SIZES.into_iter().flat_map(|size| (10..=26).step_by(2).map(move |power| (size, 1_u64 << power)));
+        let regrets: Vec<_> =
+            cases.map(|(size, bytes)| (regret(&Setup::new(size), collective, bytes), size, bytes)).collect();
         for ((choice, ratio), size, bytes) in regrets.iter().filter(|((_, ratio), ..)| *ratio > LIMIT) {
             eprintln!("{collective}, {size} ranks, {bytes} bytes: {choice} takes {ratio:.2}x");
         }
         let ((choice, ratio), size, bytes) = regrets.iter().max_by(|a, b| a.0.1.total_cmp(&b.0.1)).unwrap();
         let verdict = targets.judge(*ratio <= LIMIT);
-        println!("| {collective} | {} | {ratio:.2}x | {size} ranks, {bytes} bytes, {choice} | {LIMIT}x | {verdict} |", regrets.len());
+        println!(
+            "| {collective} | {} | {ratio:.2}x | {size} ranks, {bytes} bytes, {choice} | {LIMIT}x | {verdict} |",
+            regrets.len()
+        );
     }
     targets.exit_code()
 }

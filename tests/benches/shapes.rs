@@ -11,7 +11,9 @@ use webccl_tests::targets::{Targets, median};
 const LIMIT: f64 = 1.5;
 
 fn main() -> ExitCode {
-    println!("| all-reduce | bytes | its slowest operation | time over f32 sum's | limit | |\n|---|--:|---|--:|--:|---|");
+    println!(
+        "| all-reduce | bytes | its slowest operation | time over f32 sum's | limit | |\n|---|--:|---|--:|--:|---|"
+    );
     let rows = testing::run(2, async |group| {
         let mut rows = Vec::new();
         for bytes in [64 << 10, 1 << 20, 16 << 20] {
@@ -19,7 +21,8 @@ fn main() -> ExitCode {
                 let mut worst = (Op::Sum, 0.0);
                 for op in operations(dtype).into_iter().filter(|&op| op != Op::Avg || dtype.is_float()) {
                     // Zeros and ones stay finite however often they are added or multiplied.
-                    let element = if dtype.is_float() { float_bits(dtype, f64::from(op == Op::Prod)) } else { 1 };
+                    let element =
+                        if dtype.is_float() { float_bits(dtype, f64::from(op == Op::Prod)) } else { 1 };
                     let mut values = Untyped(dtype, to_bytes(dtype, vec![element; bytes / dtype.size()]));
                     let ratio = ratio(&group, &mut values, op, bytes).await;
                     worst = if ratio > worst.1 { (op, ratio) } else { worst };
@@ -28,7 +31,12 @@ fn main() -> ExitCode {
             }
         }
         let mut list = Fused::new(vec![vec![0.0_f32; 1024]; 1000]);
-        rows.push(("1,000 fused f32 tensors".into(), 4_096_000, "Sum".into(), ratio(&group, &mut list, Op::Sum, 4_096_000).await));
+        rows.push((
+            "1,000 fused f32 tensors".into(),
+            4_096_000,
+            "Sum".into(),
+            ratio(&group, &mut list, Op::Sum, 4_096_000).await,
+        ));
         rows
     });
     let mut targets = Targets::default();

@@ -19,7 +19,9 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     cargo.args(["build", "--quiet", "--workspace", "--bins"]).current_dir(repository());
     cargo.arg(if folder.ends_with("release") { "--release" } else { "--examples" });
     // What cargo set for this crate would make build scripts that watch those variables run again.
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST")) {
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
+    {
         cargo.env_remove(name);
     }
     assert!(cargo.status().unwrap().success());
@@ -65,13 +67,18 @@ impl Ended {
     #[track_caller]
     pub fn failed_with(self, phrases: &[&str]) -> Self {
         assert!(!self.status.success() && !self.stderr.contains("panicked"), "{self:?}");
-        phrases.iter().for_each(|phrase| assert!(self.stderr.contains(phrase), "no {phrase:?} in:\n{}", self.stderr));
+        phrases
+            .iter()
+            .for_each(|phrase| assert!(self.stderr.contains(phrase), "no {phrase:?} in:\n{}", self.stderr));
         self
     }
 
     /// The values of one field in the lines of JSON on standard output.
     pub fn column(&self, field: &str) -> Vec<serde_json::Value> {
-        self.stdout.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()[field].take()).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()[field].take())
+            .collect()
     }
 }
 
@@ -89,21 +96,31 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (sender, lines) = mpsc::channel();
-        let pipes: [Box<dyn Read + Send>; 2] = [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];
+        let pipes: [Box<dyn Read + Send>; 2] =
+            [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];
         for (is_error, pipe) in [false, true].into_iter().zip(pipes) {
             let sender = sender.clone();
-            std::thread::spawn(move || BufReader::new(pipe).lines().map_while(Result::ok).try_for_each(|line| sender.send((is_error, line))));
+            std::thread::spawn(move || {
+                BufReader::new(pipe)
+                    .lines()
+                    .map_while(Result::ok)
+                    .try_for_each(|line| sender.send((is_error, line)))
+            });
         }
         Self { child, lines, seen: Default::default() }
     }
 
     fn next_line(&mut self, deadline: Instant) -> Option<String> {
-        let (is_error, line) = match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Err(mpsc::RecvTimeoutError::Timeout) => panic!("the process hangs after:\n{}{}", self.seen[0], self.seen[1]),
-            result => result.ok()?,
-        };
+        let (is_error, line) =
+            match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    panic!("the process hangs after:\n{}{}", self.seen[0], self.seen[1])
+                }
+                result => result.ok()?,
+            };
         self.seen[usize::from(is_error)] += &format!("{line}\n");
         Some(line)
     }
@@ -112,7 +129,9 @@ impl Running {
     pub fn line_with(&mut self, text: &str) -> String {
         let deadline = Instant::now() + HANG;
         loop {
-            let line = self.next_line(deadline).unwrap_or_else(|| panic!("no {text:?} in:\n{}{}", self.seen[0], self.seen[1]));
+            let line = self
+                .next_line(deadline)
+                .unwrap_or_else(|| panic!("no {text:?} in:\n{}{}", self.seen[0], self.seen[1]));
             if let Some(at) = line.find(text) {
                 return line[at..].into();
             }

@@ -74,7 +74,9 @@ fn reduce_integers(dtype: DType, op: Op, elements: &[u64]) -> u64 {
 /// Folds the inputs from first to last.
 pub fn reduce(dtype: DType, op: Op, inputs: &[Vec<u8>]) -> Vec<u8> {
     let (size, reduce) = (dtype.size(), if dtype.is_float() { reduce_floats } else { reduce_integers });
-    let element = |at: usize| reduce(dtype, op, &inputs.iter().map(|input| bits(&input[at..at + size])).collect::<Vec<_>>());
+    let element = |at: usize| {
+        reduce(dtype, op, &inputs.iter().map(|input| bits(&input[at..at + size])).collect::<Vec<_>>())
+    };
     to_bytes(dtype, (0..inputs[0].len()).step_by(size).map(element))
 }
 
@@ -102,11 +104,38 @@ pub fn specials(dtype: DType) -> Vec<u64> {
         DType::F32 => 23,
         DType::F64 => 52,
         DType::Bool => return vec![0, 1],
-        _ => return vec![0, 1, 2, 3, sign - 1, sign, sign + 1, sign | (sign - 1), (1 << (4 * dtype.size())) - 1, 1 << (4 * dtype.size())],
+        _ => {
+            return vec![
+                0,
+                1,
+                2,
+                3,
+                sign - 1,
+                sign,
+                sign + 1,
+                sign | (sign - 1),
+                (1 << (4 * dtype.size())) - 1,
+                1 << (4 * dtype.size()),
+            ];
+        }
     };
     let (unit, top) = (1_u64 << fraction_bits, (sign - 1) >> fraction_bits);
-    let exponents = [0, 1, 2, (fraction_bits + 1).min(top), (fraction_bits + 2).min(top), top / 4, top / 2 - fraction_bits - 1, top / 2, top - 2, top - 1, top];
-    let magnitudes = exponents.into_iter().flat_map(|exponent| [0, 1, unit / 2, unit - 1].map(|fraction| exponent * unit + fraction));
+    let exponents = [
+        0,
+        1,
+        2,
+        (fraction_bits + 1).min(top),
+        (fraction_bits + 2).min(top),
+        top / 4,
+        top / 2 - fraction_bits - 1,
+        top / 2,
+        top - 2,
+        top - 1,
+        top,
+    ];
+    let magnitudes = exponents
+        .into_iter()
+        .flat_map(|exponent| [0, 1, unit / 2, unit - 1].map(|fraction| exponent * unit + fraction));
     magnitudes.flat_map(|magnitude| [magnitude, magnitude | sign]).collect()
 }
 
@@ -115,14 +144,22 @@ pub fn specials(dtype: DType) -> Vec<u64> {
 pub fn hostile_inputs(dtype: DType, inputs: usize, random_count: usize, seed: u64) -> Vec<Vec<u8>> {
     let specials = specials(dtype);
     let make = |input: usize| {
-        let (mut shared, mut own) = (fastrand::Rng::with_seed(seed), fastrand::Rng::with_seed(seed + 1 + input as u64));
+        let (mut shared, mut own) =
+            (fastrand::Rng::with_seed(seed), fastrand::Rng::with_seed(seed + 1 + input as u64));
         let pairs: Vec<_> = (0..specials.len().pow(2))
-            .map(|pair| specials[[pair % specials.len(), pair / specials.len()].get(input).copied().unwrap_or_else(|| own.usize(..specials.len()))])
+            .map(|pair| {
+                specials[[pair % specials.len(), pair / specials.len()]
+                    .get(input)
+                    .copied()
+                    .unwrap_or_else(|| own.usize(..specials.len()))]
+            })
             .collect();
         let width = 8 * dtype.size() as u32;
         let random = (0..random_count).map(|_| match (shared.u64(..), own.u32(..2 * width)) {
             _ if dtype == DType::Bool => own.u64(..2),
-            (base, differing) if differing < width => base ^ own.u64(..1 << differing) ^ (own.u64(..2) << (width - 1)),
+            (base, differing) if differing < width => {
+                base ^ own.u64(..1 << differing) ^ (own.u64(..2) << (width - 1))
+            }
             _ => own.u64(..),
         });
         to_bytes(dtype, pairs.into_iter().chain(random))

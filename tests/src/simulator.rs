@@ -47,8 +47,16 @@ impl Setup {
 
 enum Event {
     /// A frame's first byte is at the receiver's port.
-    Reaches { from: Rank, to: Rank, frame: Vec<u8> },
-    Arrives { from: Rank, to: Rank, frame: Vec<u8> },
+    Reaches {
+        from: Rank,
+        to: Rank,
+        frame: Vec<u8>,
+    },
+    Arrives {
+        from: Rank,
+        to: Rank,
+        frame: Vec<u8>,
+    },
     PortFree(Rank),
     ToHub(Rank, ToHub),
     FromHub(Rank, FromHub),
@@ -129,7 +137,12 @@ impl Simulator {
     /// A group that has formed.
     pub fn new(Setup { size, preferences, jitter, ranks_per_machine, seed }: Setup) -> Self {
         let mut hub = Hub::new(HubConfig::new(size)).unwrap();
-        let join = |rank| Joining { rank: Some(rank), machine: (rank / ranks_per_machine).to_string(), preferences, ..Joining::default() };
+        let join = |rank| Joining {
+            rank: Some(rank),
+            machine: (rank / ranks_per_machine).to_string(),
+            preferences,
+            ..Joining::default()
+        };
         let seats = (0..size).map(|rank| hub.join(join(rank)).unwrap()).collect();
         let mut nodes: Vec<_> = (0..size).map(|_| Node::joining(None)).collect();
         nodes.iter_mut().for_each(|node| node.hear(hub.poll_message().unwrap().1));
@@ -139,10 +152,28 @@ impl Simulator {
         };
         let teams = nodes.iter_mut().map(team).collect();
         let (random, ports) = (fastrand::Rng::with_seed(seed), vec![Ports::default(); size]);
-        let mut world = World { now: Duration::ZERO, figures: preferences.figures, jitter, random, ports, events: BTreeMap::new(), event_count: 0 };
+        let mut world = World {
+            now: Duration::ZERO,
+            figures: preferences.figures,
+            jitter,
+            random,
+            ports,
+            events: BTreeMap::new(),
+            event_count: 0,
+        };
         world.at(TICK, Event::Tick);
         let (stopped, delivered) = (vec![false; size], vec![0; size]);
-        Self { world, hub, seats, nodes, teams, stopped, delivered, notices: Vec::new(), tamper: Box::new(|_| {}) }
+        Self {
+            world,
+            hub,
+            seats,
+            nodes,
+            teams,
+            stopped,
+            delivered,
+            notices: Vec::new(),
+            tamper: Box::new(|_| {}),
+        }
     }
 
     pub fn now(&self) -> Duration {
@@ -253,14 +284,17 @@ impl Simulator {
             return;
         }
         let node = &mut self.nodes[rank];
-        let mut turn = Turn { links: &mut RankLinks(rank, &mut self.world), lent: None, waker: Waker::noop() };
+        let mut turn =
+            Turn { links: &mut RankLinks(rank, &mut self.world), lent: None, waker: Waker::noop() };
         if let Some((from, frame)) = frame {
             node.receive(from, frame, &mut turn);
         }
         while node.advance(&mut turn) {}
         while let Some(action) = node.poll_action() {
             match action {
-                Action::Tell(message) => self.world.at(self.world.now + self.world.figures.latency, Event::ToHub(rank, message)),
+                Action::Tell(message) => {
+                    self.world.at(self.world.now + self.world.figures.latency, Event::ToHub(rank, message))
+                }
                 Action::Notice(line) => self.notices.push(line),
                 Action::Dial { .. } => {}
             }
@@ -296,15 +330,24 @@ pub fn time(setup: Setup, request: &Request, bytes: u64) -> (Duration, webccl::A
     let size = setup.size;
     let mut simulator = Simulator::new(setup);
     let calls: Vec<_> = (0..size).map(|rank| simulator.start(rank, request, Hollow(bytes / 4))).collect();
-    let stats: Vec<_> = (0..size).map(|rank| simulator.wait::<Hollow>(rank, calls[rank]).0.unwrap()).collect();
+    let stats: Vec<_> =
+        (0..size).map(|rank| simulator.wait::<Hollow>(rank, calls[rank]).0.unwrap()).collect();
     (simulator.now(), stats[0].algorithm)
 }
 
 /// The planner's choice for a call, and how many times as long it takes as the best forced algorithm.
 pub fn regret(setup: &Setup, collective: webccl::Collective, bytes: u64) -> (webccl::Algorithm, f64) {
-    let request = |algorithm| Request { operator: Some(webccl::Op::Sum.into()), root: Some(0), algorithm, ..Request::new(collective) };
+    let request = |algorithm| Request {
+        operator: Some(webccl::Op::Sum.into()),
+        root: Some(0),
+        algorithm,
+        ..Request::new(collective)
+    };
     let (planned, choice) = time(setup.clone(), &request(None), bytes);
-    let others = webccl_core::algorithms::recipes(collective).iter().filter(|recipe| recipe.algorithm != choice);
-    let best = others.map(|recipe| time(setup.clone(), &request(Some(recipe.algorithm)), bytes).0).fold(planned, Duration::min);
+    let others =
+        webccl_core::algorithms::recipes(collective).iter().filter(|recipe| recipe.algorithm != choice);
+    let best = others
+        .map(|recipe| time(setup.clone(), &request(Some(recipe.algorithm)), bytes).0)
+        .fold(planned, Duration::min);
     (choice, planned.as_secs_f64() / best.as_secs_f64())
 }

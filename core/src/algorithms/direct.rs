@@ -21,7 +21,6 @@ pub const ALL_GATHER: Recipe = recipe(|place| lane(place, &[all_gather, keep]), 
 pub const GATHER: Recipe = recipe(|place| lane(place, &[gather]), |place| cost(place, 1));
 pub const SCATTER: Recipe = recipe(|place| lane(place, &[scatter]), |place| cost(place, 1));
 
-/// A message is a broadcast in a group of two.
 pub const MESSAGE: Recipe = Recipe { algorithm: Algorithm::Direct, ..super::chain::BROADCAST };
 
 fn lane(place: &Place, phases: &[fn(&Place, &mut Lane)]) -> Schedule {

@@ -134,7 +134,19 @@ pub enum Op {
 
 /// An operation without its factor or code.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, Display, FromRepr, VariantArray, Serialize, Deserialize,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    FromRepr,
+    VariantArray,
+    Serialize,
+    Deserialize,
 )]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u8)]

@@ -1,6 +1,7 @@
 //! One call: its window of open segments, and what it knows of its peers' windows.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -9,10 +10,11 @@ use super::flow::Flow;
 use super::pass::{Arrival, Context, Pass, State};
 use super::pool::Pool;
 use super::{Early, Fault, Links, Resources, Ticket, Turn};
+use crate::arithmetic::DType;
 use crate::memory::staging::{Download, Part};
-use crate::memory::{Memories, OwnedBuffers};
-use crate::plan::Plan;
+use crate::memory::{Buffers, Kind as MemoryKind, Memories, OwnedBuffers};
 use crate::plan::program::ValueId;
+use crate::plan::{Plan, Side};
 use crate::wire::{Form, Header, Key, Kind};
 use crate::{CallId, Error, Rank, ReducedOn, Stats, Team};
 
@@ -62,7 +64,7 @@ impl Progress {
 
 pub struct Call {
     pub team: Arc<Team>,
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
     pub progress: Progress,
     pub owned: Option<Box<dyn OwnedBuffers>>,
     /// Whether memory is set aside for it. Until then it opens no segment.
@@ -78,7 +80,7 @@ impl Call {
         id: CallId,
         key: Key,
         team: Arc<Team>,
-        plan: Plan,
+        plan: Arc<Plan>,
         owned: Option<Box<dyn OwnedBuffers>>,
     ) -> Self {
         let reduced_on = if plan.reduces_at.is_some() { ReducedOn::Device } else { ReducedOn::Host };
@@ -127,7 +129,7 @@ impl Call {
         self.retired() == self.plan.segments && self.progress.device_jobs == 0
     }
 
-    /// Runs `work` with the call's buffers, if they are its own or are lent for this turn.
+    /// Runs `work`, if the call's buffers are at hand.
     fn with_context<T>(
         &mut self,
         resources: &mut Resources,
@@ -135,11 +137,10 @@ impl Call {
         work: impl FnOnce(&mut VecDeque<Pass>, &mut Context) -> Result<T, Fault>,
     ) -> Result<Option<T>, Fault> {
         let mut memories = Memories::new();
-        match (&mut self.owned, &mut turn.lent) {
-            (Some(buffers), _) => buffers.lend_all(&mut memories)?,
-            (None, Some((id, buffers))) if *id == self.progress.id => buffers.lend_all(&mut memories)?,
-            _ => return Ok(None),
+        let Some(buffers) = buffers(&mut self.owned, self.progress.id, &mut turn.lent) else {
+            return Ok(None);
         };
+        buffers.lend_all(&mut memories)?;
         let (plan, progress, memories) = (&self.plan, &mut self.progress, &mut memories[..]);
         work(
             &mut self.passes,
@@ -227,6 +228,40 @@ impl Call {
         Ok(())
     }
 
+    /// Lets `read` put the `missing` part of a frame's payload into the output, if storing it there is the
+    /// very next thing that its lane would do.
+    pub fn land<L: Links>(
+        &mut self,
+        from: Rank,
+        header: &Header,
+        missing: Range<usize>,
+        turn: &mut Turn<L>,
+        read: impl FnOnce(&mut L, &mut [u8]) -> usize,
+    ) -> Option<()> {
+        let (plan, pass) = (&self.plan, header.segment.checked_sub(self.retired())?);
+        let (pass, &value) = (
+            self.passes.get_mut(pass as usize)?,
+            plan.program.arrivals.get(&(from, header.chunk as usize, true))?,
+        );
+        let (piece, dtype) = (plan.piece(value, header.segment), plan.signature.dtype);
+        let is_due = header.form == Form::Final as u8 && pass.waits_to_store(plan, value);
+        let landed = &mut pass.cells[value].landed;
+        let is_sound = header.signature() == Some(plan.signature)
+            && missing.end == plan.bytes(piece, Form::Final)
+            && dtype != DType::Bool;
+        if !is_due || !is_sound || (landed.start < landed.end && landed.end != missing.start) {
+            return None;
+        }
+        let mut memories = Memories::new();
+        buffers(&mut self.owned, self.progress.id, &mut turn.lent)?.lend_all(&mut memories).ok()?;
+        let MemoryKind::Exclusive(output) = &mut memories[plan.outputs.start].kind else { return None };
+        let target =
+            output[piece.starts[Side::Output as usize] as usize * dtype.size()..].get_mut(missing.clone())?;
+        let end = missing.start + read(turn.links, target);
+        *landed = if landed.start < landed.end { landed.start } else { missing.start }..end;
+        Some(())
+    }
+
     /// Checks a frame against the call. For data, returns the pass and the value that it brings.
     fn accept(
         &mut self,
@@ -265,7 +300,7 @@ impl Call {
         let form = Form::from_repr(header.form).ok_or(nonsense("an unknown form of data"))?;
         let value = plan.program.arrivals.get(&(from, header.chunk as usize, form == Form::Final));
         let &value = value.ok_or(nonsense("a chunk that the schedule does not have"))?;
-        let piece = plan.layout.piece(plan.program.values[value].side, header.chunk as usize, header.segment);
+        let piece = plan.piece(value, header.segment);
         if header.share_len != piece.share_len {
             let share = |len: u64| format!("{len} {}", theirs.dtype);
             let expected = format!(
@@ -281,7 +316,7 @@ impl Call {
                 expected,
             }));
         }
-        if len != piece.len * plan.element_size(form) || (len == 0 && header.segment > 0) {
+        if len != plan.bytes(piece, form) || (len == 0 && header.segment > 0) {
             return Err(nonsense("a segment of the wrong length"));
         }
         let pass = header.segment.checked_sub(retired).ok_or(nonsense("a segment twice"))? as usize;
@@ -307,14 +342,26 @@ impl Call {
         if part.len > 0 {
             let Ticket { segment, value, .. } = part.ticket;
             let pass = (segment - self.retired()) as usize;
-            let (cell, facts) = (&mut self.passes[pass].cells[value], &self.plan.program.values[value]);
-            let len = self.plan.layout.piece(facts.side, facts.chunk, segment).len
-                * self.plan.element_size(cell.form);
+            let cell = &mut self.passes[pass].cells[value];
+            let len = self.plan.bytes(self.plan.piece(value, segment), cell.form);
             download(cell.downloaded.get_or_insert_with(|| pool.empty(len)))?;
             if part.is_last {
                 (cell.state, cell.bytes) = (State::Ready, cell.downloaded.take());
             }
         }
         Ok(())
+    }
+}
+
+/// A call's buffers, if they are its own or are lent for this turn.
+fn buffers<'a>(
+    owned: &'a mut Option<Box<dyn OwnedBuffers>>,
+    id: CallId,
+    lent: &'a mut Option<(CallId, &mut dyn Buffers)>,
+) -> Option<&'a mut dyn Buffers> {
+    match (owned, lent) {
+        (Some(buffers), _) => Some(&mut **buffers),
+        (None, Some((lent_to, buffers))) if *lent_to == id => Some(&mut **buffers),
+        _ => None,
     }
 }

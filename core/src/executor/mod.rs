@@ -139,7 +139,7 @@ impl Executor {
         team: &Arc<Team>,
         request: &Request,
         buffers: &mut dyn Buffers,
-    ) -> Result<(Key, Plan), String> {
+    ) -> Result<(Key, Arc<Plan>), String> {
         let mut memories = Memories::new();
         let plan = buffers
             .lend_all(&mut memories)
@@ -170,7 +170,7 @@ impl Executor {
         id: CallId,
         team: &Arc<Team>,
         request: &Request,
-        (key, plan): (Key, Plan),
+        (key, plan): (Key, Arc<Plan>),
         owned: Option<Box<dyn OwnedBuffers>>,
     ) {
         self.background += usize::from(owned.is_some());
@@ -191,9 +191,9 @@ impl Executor {
 
     fn bind(&mut self, matched: Option<(Posted, Offer)>) {
         let Some((Posted { call, .. }, Offer { from, number, .. })) = matched else { return };
-        let Call { team, mut plan, progress, owned, .. } = *call;
+        let Call { team, plan, progress, owned, .. } = *call;
         let sender = team.members.iter().take_while(|&&member| member != from).count();
-        self.planner.bind(&team, &mut plan, sender);
+        let plan = if plan.program.peers == [from] { plan } else { Arc::new(plan.with_sender(from)) };
         self.resources.flow.peers[from].tally.messages_received += 1;
         let mut call = Box::new(Call::new(progress.id, Key::Received { from, number }, team, plan, owned));
         call.progress.stats.source = Some(sender);
@@ -255,6 +255,20 @@ impl Executor {
         let payload = self.resources.pool.copy(payload);
         self.resources.early.entry((key, segment)).or_default().push(Early { from, header, payload });
         Ok(())
+    }
+
+    /// See [`Node::land`](crate::Node::land).
+    pub fn land<L: Links>(
+        &mut self,
+        from: Rank,
+        start: &[u8],
+        len: usize,
+        turn: &mut Turn<L>,
+        read: impl FnOnce(&mut L, &mut [u8]) -> usize,
+    ) -> Option<()> {
+        let (header, payload) = Header::split(start)?;
+        let missing = payload.len()..len.checked_sub(size_of::<Header>())?;
+        self.calls.get_mut(&header.key(from)?)?.land(from, &header, missing, turn, read)
     }
 
     /// Does what can be done without waiting, up to a window of each call. Says whether anything moved.

@@ -1,6 +1,7 @@
 //! One segment's way through a program.
 
 use std::mem::replace;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -34,6 +35,8 @@ pub struct Cell {
     pub bytes: Option<Vec<u8>>,
     /// The part of that copy which a device has produced so far.
     pub downloaded: Option<Vec<u8>>,
+    /// Bytes that were read straight into the first output, and so are not in the frame.
+    pub landed: Range<usize>,
     /// The caller's memory that holds it.
     pub home: Option<usize>,
     pub uses: u32,
@@ -74,6 +77,7 @@ impl Pass {
             contributions: 1,
             bytes: None,
             downloaded: None,
+            landed: 0..0,
             home: value.input.map(|input| plan.inputs.start + input),
             uses: value.uses,
         });
@@ -88,12 +92,19 @@ impl Pass {
         self.cursors.iter().zip(&plan.program.lanes).all(|(cursor, lane)| cursor.instruction == lane.len())
     }
 
+    /// Whether a value has yet to arrive, and its lane has nothing to do before writing it to the output.
+    pub fn waits_to_store(&self, plan: &Plan, value: ValueId) -> bool {
+        let lane = plan.program.values[value].lane;
+        let next = plan.program.lanes[lane].get(self.cursors[lane].instruction);
+        self.cells[value].state == State::Awaited
+            && matches!(next, Some(&Instruction::Store { value: next, output: 0 }) if next == value)
+    }
+
     /// Runs a lane until it has to wait, and says whether it moved.
     pub fn run(&mut self, lane: usize, arrival: Arrival, context: &mut Context) -> Result<bool, Fault> {
         let (plan, start) = (context.plan, self.cursors[lane].instruction);
         while let Some(instruction) = plan.program.lanes[lane].get(self.cursors[lane].instruction) {
-            let value = &plan.program.values[instruction.value()];
-            let piece = plan.layout.piece(value.side, value.chunk, self.segment);
+            let piece = plan.piece(instruction.value(), self.segment);
             let (cells, done) = (&mut self.cells[..], &mut self.cursors[lane].done);
             let mut step = Step { segment: self.segment, piece, cells, done, arrival, context };
             // Short chunks run out first. Only the first segment is sent even when empty.
@@ -120,7 +131,6 @@ struct Step<'s, 'a, 'm> {
 #[derive(Clone, Copy)]
 struct Values<'s, 'm> {
     plan: &'s Plan,
-    segment: u32,
     piece: Piece,
     cells: &'s [Cell],
     arrival: Arrival<'s>,
@@ -128,26 +138,17 @@ struct Values<'s, 'm> {
 }
 
 impl<'s, 'm> Values<'s, 'm> {
-    /// Where a value lies, in bytes, in the input or the output.
-    fn offset(self, value: ValueId, side: Side) -> u64 {
-        let value = &self.plan.program.values[value];
-        let piece = if side == value.side {
-            self.piece
-        } else {
-            self.plan.layout.piece(side, value.chunk, self.segment)
-        };
-        piece.start * self.plan.signature.dtype.size() as u64
+    /// Where the piece lies, in bytes, in the input or the output.
+    fn offset(self, side: Side) -> u64 {
+        self.piece.starts[side as usize] * self.plan.signature.dtype.size() as u64
     }
 
     fn offset_at_home(self, value: ValueId) -> u64 {
-        self.offset(
-            value,
-            if self.plan.program.values[value].input.is_some() { Side::Input } else { Side::Output },
-        )
+        self.offset(if self.plan.program.values[value].input.is_some() { Side::Input } else { Side::Output })
     }
 
     fn raw_len(self) -> usize {
-        self.piece.len * self.plan.signature.dtype.size()
+        self.plan.bytes(self.piece, Form::Raw)
     }
 
     /// The value's bytes, if they are on the host in one piece.
@@ -155,7 +156,7 @@ impl<'s, 'm> Values<'s, 'm> {
         match (&self.cells[value], self.arrival) {
             (Cell { state: State::Awaited | State::Downloading, .. }, _) => None,
             _ if self.piece.len == 0 => Some(&[]),
-            (_, Some((arrived, payload))) if arrived == value => Some(payload),
+            (Cell { home: None, .. }, Some((arrived, payload))) if arrived == value => Some(payload),
             (Cell { bytes: Some(bytes), .. }, _) => Some(bytes),
             (Cell { home, .. }, _) => Some(
                 &self.memories[(*home)?].slice()?[self.offset_at_home(value) as usize..][..self.raw_len()],
@@ -189,7 +190,6 @@ macro_rules! values {
     ($step:ident) => {
         Values {
             plan: $step.context.plan,
-            segment: $step.segment,
             piece: $step.piece,
             cells: $step.cells,
             arrival: $step.arrival,
@@ -322,7 +322,7 @@ impl<'m> Step<'_, '_, 'm> {
             return Ok(false);
         }
         let values = values!(self);
-        let offset = values.offset(value, Side::Output);
+        let offset = values.offset(Side::Output);
         if let Some(memory) = device {
             let (sources, count, ticket) =
                 (&[values.input(value, memory)], values.raw_len(), self.ticket(value));
@@ -344,9 +344,20 @@ impl<'m> Step<'_, '_, 'm> {
                 self.context.waker,
             )? && self.used(value));
         }
-        self.writing(output, |memory, values| memory.write(offset, values.bytes(value).unwrap_or_default()))?;
+        let landed = std::mem::take(&mut self.cells[value].landed);
+        self.writing(output, |memory, values| {
+            let bytes = values.bytes(value).unwrap_or_default();
+            memory.write(offset, &bytes[..landed.start])?;
+            memory.write(offset + landed.end as u64, &bytes[landed.end..])
+        })?;
         if self.context.memories[output].slice().is_some() {
-            self.cells[value].home.get_or_insert(output);
+            // From here on it is read from the output.
+            let cell = &mut self.cells[value];
+            cell.home.get_or_insert(output);
+            cell.bytes
+                .take_if(|_| cell.home == Some(output))
+                .into_iter()
+                .for_each(|bytes| self.context.resources.pool.recycle(bytes));
         }
         Ok(self.used(value))
     }
@@ -405,15 +416,13 @@ impl<'m> Step<'_, '_, 'm> {
             self.cells[value].home = Some(output);
             return Ok(self.writing(output, |memory, values| match &mut memory.kind {
                 MemoryKind::Exclusive(bytes) => {
-                    let target =
-                        &mut bytes[values.offset(value, Side::Output) as usize..][..values.raw_len()];
+                    let target = &mut bytes[values.offset(Side::Output) as usize..][..values.raw_len()];
                     reduce(values, target, Some(output))
                 }
                 _ => Err("the output is read-only".into()),
             })?);
         }
-        let mut result =
-            self.context.resources.pool.scratch(self.piece.len * plan.element_size(self.cells[value].form));
+        let mut result = self.context.resources.pool.scratch(plan.bytes(self.piece, self.cells[value].form));
         reduce(values!(self), &mut result, None)?;
         self.cells[value].bytes = Some(result);
         Ok(())
@@ -430,9 +439,17 @@ impl<'m> Step<'_, '_, 'm> {
         let home = plan.reduces_at.filter(|at| finish.is_some() && plan.outputs.contains(at));
         let download = self.cells[value].uses > u32::from(home.is_some());
         let sources: SmallVec<[_; 4]> = sources.iter().map(|&source| values.input(source, device)).collect();
-        let store = home.map(|_| (device, values.offset(value, Side::Output)));
+        let store = home.map(|_| (device, values.offset(Side::Output)));
         let (kernel, ticket) = (plan.kernel.as_ref(), self.ticket(value));
-        let job = Job { kernel, sources: &sources, count: self.piece.len, finish, store, download, ticket };
+        let job = Job {
+            kernel,
+            sources: &sources,
+            count: self.piece.len as usize,
+            finish,
+            store,
+            download,
+            ticket,
+        };
         let is_taken = submit(
             &job,
             device,

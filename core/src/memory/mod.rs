@@ -31,6 +31,15 @@ pub(crate) enum Kind<'a> {
     Device(&'a DeviceMemory),
 }
 
+/// A [`Kind`] without its bytes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    Read,
+    Write,
+    Copy,
+    Stage,
+}
+
 /// Host memory that is not one slice, such as a list or a JavaScript array. Offsets are in bytes.
 pub trait Copied {
     /// Appends `len` bytes to `into`.
@@ -97,6 +106,15 @@ impl<'a> Memory<'a> {
             len: values.len() as u64,
             shape: 0,
             kind: Kind::Exclusive(arithmetic::bytes_mut(values)),
+        }
+    }
+
+    pub(crate) fn access(&self) -> Access {
+        match self.kind {
+            Kind::Shared(_) => Access::Read,
+            Kind::Exclusive(_) => Access::Write,
+            Kind::Copied(_) => Access::Copy,
+            Kind::Device(_) => Access::Stage,
         }
     }
 
@@ -213,10 +231,11 @@ impl<B: Buffer> Buffer for Untyped<B> {
         self.1.lend(into)?;
         for memory in &mut into[first..] {
             let is_bytes = memory.dtype == DType::U8 && memory.slice().is_some();
-            if !is_bytes || !memory.len.is_multiple_of(dtype.size() as u64) {
+            let shift = dtype.size().trailing_zeros();
+            if !is_bytes || memory.len.trailing_zeros() < shift {
                 return Err(format!("an untyped buffer must be host bytes that hold whole {dtype} elements"));
             }
-            (memory.dtype, memory.len) = (dtype, memory.len / dtype.size() as u64);
+            (memory.dtype, memory.len) = (dtype, memory.len >> shift);
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Where chunks and segments lie in a call's buffers.
+//! Where chunks lie in a call's buffers.
 
 use std::ops::Range;
 
@@ -11,14 +11,22 @@ pub enum Side {
     Output,
 }
 
-/// One segment of one chunk, in elements.
+/// A chunk, or one segment of it, in elements.
 #[derive(Clone, Copy)]
 pub struct Piece {
-    /// In this rank's buffer, if the chunk is there.
-    pub start: u64,
-    pub len: usize,
+    /// Where it starts in this rank's input and output, if it is there.
+    pub starts: [u64; 2],
+    pub len: u64,
     /// The length of the share that it is part of, which sender and receiver compare.
     pub share_len: u64,
+}
+
+impl Piece {
+    pub fn segment(self, segment: u32, segment_len: u32) -> Self {
+        let skipped = (u64::from(segment) * u64::from(segment_len)).min(self.len);
+        let starts = self.starts.map(|start| start.wrapping_add(skipped));
+        Self { starts, len: (self.len - skipped).min(segment_len.into()), ..self }
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -75,9 +83,6 @@ impl Shares {
 }
 
 fn split(total: u64, parts: u64, part: u64) -> Range<u64> {
-    if parts == 1 {
-        return 0..total;
-    }
     let start = |part: u64| total / parts * part + part.min(total % parts);
     start(part)..start(part + 1)
 }
@@ -87,8 +92,6 @@ pub struct Layout {
     size: usize,
     /// For the input and the output: the shares, and the first element that the buffer holds.
     sides: [(Shares, u64); 2],
-    parts: usize,
-    segment_len: u64,
 }
 
 impl Layout {
@@ -148,12 +151,7 @@ impl Layout {
             side("input", sent, input, own_share_only[0])?,
             side("output", received, output, own_share_only[1])?,
         ];
-        Ok(Self { collective, size, sides, parts: 1, segment_len: 1 })
-    }
-
-    /// Cuts each share into `parts` chunks, and each chunk into segments.
-    pub fn cut(self, parts: usize, segment_len: u32) -> Self {
-        Self { parts, segment_len: segment_len.into(), ..self }
+        Ok(Self { collective, size, sides })
     }
 
     pub fn total(&self) -> u64 {
@@ -174,34 +172,19 @@ impl Layout {
         self.sides[0].0.longest().max(self.sides[1].0.longest())
     }
 
-    fn longest_chunk(&self) -> u64 {
-        self.part(self.longest_share(), 0).end
-    }
-
-    pub fn longest_piece(&self) -> usize {
-        self.longest_chunk().min(self.segment_len) as usize
-    }
-
-    /// An empty call has one segment too, whose frames carry its signature.
-    pub fn segments(&self) -> Result<u32, String> {
-        u32::try_from(self.longest_chunk().div_ceil(self.segment_len).max(1))
-            .map_err(|_| "the buffer is too large".into())
-    }
-
-    /// Parts are cut at multiples of 4 elements, which are whole words on a GPU.
-    fn part(&self, share_len: u64, part: usize) -> Range<u64> {
-        let quads = split(share_len.div_ceil(4), self.parts as u64, part as u64);
-        (4 * quads.start).min(share_len)..(4 * quads.end).min(share_len)
-    }
-
-    pub fn piece(&self, side: Side, chunk: Chunk, segment: u32) -> Piece {
-        let (shares, first) = &self.sides[side as usize];
-        let share =
-            shares.range(Place::shares_of(self.collective, self.size, self.parts, chunk)[side as usize]);
-        let share_len = share.end - share.start;
-        let part = self.part(share_len, chunk % self.parts);
-        let start = (part.start + u64::from(segment) * self.segment_len).min(part.end);
-        let len = (part.end - start).min(self.segment_len) as usize;
-        Piece { start: (share.start + start).wrapping_sub(*first), len, share_len }
+    /// A chunk, with each share cut into `parts`. `side` is the buffer that gives its length.
+    pub fn chunk(&self, side: Side, chunk: Chunk, parts: usize) -> Piece {
+        let shares = Place::shares_of(self.collective, self.size, parts, chunk);
+        let locate = |side: Side| {
+            let (all, first) = &self.sides[side as usize];
+            let share = all.range(shares[side as usize]);
+            (share.start.wrapping_sub(*first), share.end - share.start)
+        };
+        let (_, share_len) = locate(side);
+        // Parts are cut at multiples of 4 elements, which are whole words on a GPU.
+        let quads = split(share_len.div_ceil(4), parts as u64, (chunk % parts) as u64);
+        let [start, end] = [quads.start, quads.end].map(|quad| (4 * quad).min(share_len));
+        let starts = [Side::Input, Side::Output].map(|side| locate(side).0.wrapping_add(start));
+        Piece { starts, len: end - start, share_len }
     }
 }

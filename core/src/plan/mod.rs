@@ -10,14 +10,17 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use layout::{Layout, Piece, Side};
+pub(crate) use layout::{Piece, Side};
 pub use model::{Figures, Preferences};
 
+use smallvec::SmallVec;
+
+use self::layout::Layout;
 use self::model::{Choice, Question};
-use self::program::Program;
-use crate::algorithms::{Algorithm, Recipe, recipes};
-use crate::arithmetic::{Kernel, Op};
-use crate::memory::{Kind, Memory, overlap};
+use self::program::{Program, ValueId};
+use crate::algorithms::{Algorithm, recipes};
+use crate::arithmetic::{DType, Kernel, Op, OpKind, Operator};
+use crate::memory::{Access, Memory, overlap};
 use crate::schedule::Place;
 use crate::wire::Form;
 use crate::{Collective, Rank, ReducedOn, Request, Signature, Team};
@@ -28,14 +31,16 @@ pub(crate) const WINDOW_BYTES: usize = 16 << 20;
 /// The largest segment, in bytes on the wire.
 pub const MAX_SEGMENT: u32 = 256 << 10;
 
-/// Plans and programs kept for later calls.
-const CACHED: usize = 128;
+/// Plans are kept for later calls until they cover this many values, which is a few MiB.
+const CACHED_VALUES: usize = 1 << 14;
 
 /// How one rank carries out one call.
+#[derive(Clone)]
 pub(crate) struct Plan {
     pub signature: Signature,
     pub program: Arc<Program>,
-    pub layout: Layout,
+    /// The chunk of each of the program's values.
+    chunks: Vec<Piece>,
     pub kernel: Option<Kernel>,
     /// Which of the call's memories are read, and which are written.
     pub inputs: Range<usize>,
@@ -51,61 +56,110 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// Bytes in one element of a chunk.
-    pub fn element_size(&self, form: Form) -> usize {
-        self.kernel
-            .as_ref()
-            .filter(|_| form == Form::Partial)
-            .map_or(self.signature.dtype.size(), Kernel::partial_size)
+    pub fn piece(&self, value: ValueId, segment: u32) -> Piece {
+        self.chunks[value].segment(segment, self.signature.segment_len)
+    }
+
+    /// The bytes in a piece.
+    pub fn bytes(&self, piece: Piece, form: Form) -> usize {
+        let partial = self.kernel.as_ref().filter(|_| form == Form::Partial);
+        piece.len as usize * partial.map_or(self.signature.dtype.size(), Kernel::partial_size)
+    }
+
+    /// A receive's plan, for the rank that turned out to be the sender.
+    pub fn with_sender(&self, sender: Rank) -> Self {
+        let schedule = (recipes(Collective::Receive)[0].schedule)(&message_place(Collective::Receive));
+        let program = Program::compile(&schedule, &[sender; 2], [0, self.outputs.len()]);
+        Self { program: Arc::new(program), ..self.clone() }
     }
 }
 
 pub(crate) struct Planner {
-    preferences: Preferences,
+    pub preferences: Preferences,
     kernels: Option<ReducedOn>,
     /// Each rank's machine.
     machines: Vec<u32>,
-    choices: BTreeMap<Question, Choice>,
-    programs: BTreeMap<ProgramKey, Arc<Program>>,
+    plans: BTreeMap<PlanKey, Arc<Plan>>,
+    cached_values: usize,
 }
 
+/// All that a plan depends on, but for a custom operation's code.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct ProgramKey {
+struct PlanKey {
+    memories: SmallVec<[(u64, DType, u64, Access); 2]>,
+    first_output: usize,
     team: u64,
     collective: Collective,
-    algorithm: Algorithm,
-    channels: u8,
-    /// The root, or a message's other end.
-    root: Rank,
-    buffers: [usize; 2],
+    op: Option<(OpKind, u64)>,
+    root_and_tag: (Option<Rank>, u32),
+    counts: [Option<Vec<usize>>; 2],
+    schedule: (Option<Algorithm>, Option<u8>),
 }
 
 impl Planner {
     pub fn new(preferences: Preferences, kernels: Option<ReducedOn>, machines: Vec<u32>) -> Self {
-        Self { preferences, kernels, machines, choices: BTreeMap::new(), programs: BTreeMap::new() }
-    }
-
-    pub fn preferences(&self) -> &Preferences {
-        &self.preferences
+        Self { preferences, kernels, machines, plans: BTreeMap::new(), cached_values: 0 }
     }
 
     /// Plans a call whose outputs start at `memories[first_output]`, or says why it makes no sense. A
-    /// receive from any rank is planned with this rank standing in, until [`Planner::bind`].
+    /// receive from any rank is planned with this rank standing in.
     pub fn plan(
         &mut self,
         team: &Team,
         request: &Request,
         memories: &mut [Memory],
         first_output: usize,
+    ) -> Result<Arc<Plan>, String> {
+        let key = PlanKey {
+            memories: memories
+                .iter()
+                .map(|memory| (memory.len, memory.dtype, memory.shape, memory.access()))
+                .collect(),
+            first_output,
+            team: team.id,
+            collective: request.collective,
+            op: request.operator.as_ref().filter(|_| request.collective.reduces()).map(Operator::identity),
+            root_and_tag: (request.root, request.tag),
+            counts: [request.counts.clone(), request.receive_counts.clone()],
+            schedule: (request.algorithm, request.channels),
+        };
+        let plan = match self.plans.get(&key) {
+            Some(plan) => plan.clone(),
+            None => {
+                let plan = Arc::new(self.make(team, request, memories, &key)?);
+                if self.cached_values > CACHED_VALUES {
+                    (self.plans, self.cached_values) = Default::default();
+                }
+                if !matches!(key.op, Some((OpKind::Custom, _))) {
+                    // A plan's fixed part is about as large as eight values.
+                    self.cached_values += plan.chunks.len() + 8;
+                    self.plans.insert(key, plan.clone());
+                }
+                plan
+            }
+        };
+        let first_used = if plan.inputs.is_empty() { plan.outputs.start } else { 0 };
+        if !plan.outputs.is_empty() && overlap(&mut memories[first_used..]) {
+            return Err("buffers overlap; to work in place, pass one buffer".into());
+        }
+        Ok(plan)
+    }
+
+    fn make(
+        &self,
+        team: &Team,
+        request: &Request,
+        memories: &[Memory],
+        key: &PlanKey,
     ) -> Result<Plan, String> {
         let collective = request.collective;
         let root = check_root(team, request)?;
-        let (inputs, outputs) = roles(collective, team.rank == root, memories, first_output)?;
+        let (inputs, outputs) = roles(collective, team.rank == root, memories, key.first_output)?;
         let length = |side: &Range<usize>| side.clone().next().map(|index| memories[index].len);
-        let layout = Layout::new(team, request, [length(&inputs), length(&outputs)], first_output == 0)?;
+        let layout = Layout::new(team, request, [length(&inputs), length(&outputs)], key.first_output == 0)?;
 
-        let first = &memories[if inputs.is_empty() { outputs.start } else { inputs.start }];
-        let (dtype, list_shape) = (first.dtype, first.shape);
+        let used = || outputs.clone().chain(inputs.clone());
+        let dtype = memories[if inputs.is_empty() { outputs.start } else { inputs.start }].dtype;
         let kernel = match &request.operator {
             Some(operator) if collective.reduces() => Some(Kernel::new(dtype, operator)?),
             None if collective.reduces() => return Err(format!("{collective} needs an operation")),
@@ -114,128 +168,83 @@ impl Planner {
         };
         let widest = kernel.as_ref().map_or(dtype.size(), Kernel::partial_size);
 
+        let (machines, pair) = (self.machines_of(team), [team.members[root]; 2]);
+        let (place, members) = if collective.is_message() {
+            (message_place(collective), &pair[..])
+        } else {
+            (
+                Place { rank: team.rank, size: team.members.len(), root, channels: 1, machines: &machines },
+                &team.members[..],
+            )
+        };
         let question = Question {
-            team: team.id,
             collective,
-            share: if collective.counts_pairwise() { None } else { Some(layout.longest_share()) },
+            share: (!collective.counts_pairwise()).then(|| layout.longest_share()),
             sizes: [dtype.size(), widest],
             algorithm: request.algorithm,
             channels: request.channels,
         };
-        let choice = match self.choices.get(&question) {
-            Some(&choice) => choice,
-            None => {
-                let choice =
-                    self.with_place(team, collective, 0, |place| question.answer(place, &self.preferences))?;
-                *remember(&mut self.choices, question, choice)
-            }
-        };
-        let (op, op_detail) =
-            request.operator.as_ref().filter(|_| collective.reduces()).map(|op| op.identity()).unzip();
+        let Choice { recipe, channels, cost, segment_len, window } =
+            question.answer(&place, &self.preferences)?;
+        let schedule = (recipe.schedule)(&Place { channels: channels.into(), ..place });
+        let program = Arc::new(Program::compile(&schedule, members, [inputs.len(), outputs.len()]));
+        let chunks: Vec<_> =
+            program.values.iter().map(|value| layout.chunk(value.side, value.chunk, cost.parts)).collect();
+
+        // An empty call has one segment too, whose frames carry its signature.
+        let longest = chunks.iter().map(|chunk| chunk.len).max().unwrap_or(0);
+        let segments = u32::try_from(longest.div_ceil(segment_len.into()).max(1))
+            .map_err(|_| "the buffer is too large")?;
+        let pass_bytes = (program.held * longest.min(segment_len.into()) as usize * widest).max(1);
+        let most = ((WINDOW_BYTES / pass_bytes).clamp(1, 1024) as u32).min(segments);
+        let device = used().find(|&index| memories[index].on_device().is_some());
+        let holds_nothing = collective == Collective::Send && memories[0].slice().is_some();
+        let list_shape = || used().map(|index| memories[index].shape).find(|&shape| shape != 0).unwrap_or(0);
         let signature = Signature {
             collective: if collective.is_message() { Collective::Send } else { collective },
             dtype,
-            op,
-            op_detail: op_detail.unwrap_or(0),
+            op: key.op.map(|(kind, _)| kind),
+            op_detail: key.op.map_or(0, |(_, detail)| detail),
             count: if collective.counts_pairwise() { 0 } else { layout.total() },
             shape: if collective.has_shares() || collective.is_message() {
                 layout.shape()
             } else {
-                list_shape
+                list_shape()
             },
             root: if collective.is_message() { request.tag } else { root as u32 },
-            algorithm: choice.recipe.algorithm,
-            channels: choice.channels,
-            segment_len: choice.segment_len,
+            algorithm: recipe.algorithm,
+            channels,
+            segment_len,
         };
-
-        let program = self.program(
-            team,
-            collective,
-            (choice.recipe, choice.channels),
-            root,
-            [inputs.len(), outputs.len()],
-        );
-        let layout = layout.cut(choice.cost.parts, choice.segment_len);
-        let segments = layout.segments()?;
-        let used = || outputs.clone().chain(inputs.clone());
-        let device = used().find(|&index| memories[index].on_device().is_some());
-        let reduces_at = match &kernel {
-            Some(kernel) => self.reduces_at(kernel, device, layout.total() * dtype.size() as u64, &choice)?,
-            None => None,
-        };
-
-        let pass_bytes = (program.held * layout.longest_piece() * widest).max(1);
-        let most = ((WINDOW_BYTES / pass_bytes).clamp(1, 1024) as u32).min(segments);
-        // A GPU's waits are paid once for all open segments, so it takes as many as it may.
-        let usual = if device.is_some() { most } else { choice.window.min(most) };
-        let holds_nothing =
-            collective == Collective::Send && used().all(|index| memories[index].slice().is_some());
-        let footprint = if holds_nothing { 0 } else { pass_bytes * most as usize };
-        let (hops, window) = (choice.cost.hops, usual..most);
         Ok(Plan {
+            reduces_at: match &kernel {
+                Some(kernel) => {
+                    self.reduces_at(kernel, device, layout.total() * dtype.size() as u64, cost.waits)?
+                }
+                None => None,
+            },
+            // A GPU's waits are paid once for all open segments, so it takes as many as it may.
+            window: if device.is_some() { most } else { window.min(most) }..most,
+            footprint: if holds_nothing { 0 } else { pass_bytes * most as usize },
+            hops: cost.hops,
             signature,
             program,
-            layout,
+            chunks,
             kernel,
             inputs,
             outputs,
-            reduces_at,
-            hops,
             segments,
-            window,
-            footprint,
         })
     }
 
-    /// Points a receive's plan at the team member that turned out to be the sender.
-    pub fn bind(&mut self, team: &Team, plan: &mut Plan, sender: Rank) {
-        let schedule = (recipes(Collective::Receive)[0], 1);
-        plan.program = self.program(team, Collective::Receive, schedule, sender, [0, plan.outputs.len()]);
-    }
-
-    fn program(
-        &mut self,
-        team: &Team,
-        collective: Collective,
-        (recipe, channels): (Recipe, u8),
-        root: Rank,
-        buffers: [usize; 2],
-    ) -> Arc<Program> {
-        let key =
-            ProgramKey { team: team.id, collective, algorithm: recipe.algorithm, channels, root, buffers };
-        if let Some(program) = self.programs.get(&key) {
-            return program.clone();
-        }
-        let schedule = self.with_place(team, collective, root, |place| {
-            (recipe.schedule)(&Place { channels: channels.into(), ..*place })
-        });
-        let program = if collective.is_message() {
-            Program::compile(&schedule, &[team.members[root]; 2], buffers)
-        } else {
-            Program::compile(&schedule, &team.members, buffers)
-        };
-        remember(&mut self.programs, key, Arc::new(program)).clone()
-    }
-
-    fn with_place<T>(
-        &self,
-        team: &Team,
-        collective: Collective,
-        root: Rank,
-        then: impl FnOnce(&Place) -> T,
-    ) -> T {
-        if collective.is_message() {
-            let rank = usize::from(collective == Collective::Receive);
-            return then(&Place { rank, size: 2, root: 0, channels: 1, machines: &[] });
-        }
+    /// The team's ranks on each machine.
+    fn machines_of(&self, team: &Team) -> Vec<Vec<Rank>> {
         let mut machines = BTreeMap::<u32, Vec<Rank>>::new();
         for (rank, &member) in team.members.iter().enumerate() {
             let machine = if self.preferences.reproducible { 0 } else { self.machines[member] };
             machines.entry(machine).or_default().push(rank);
         }
-        let machines: Vec<_> = machines.into_values().collect();
-        then(&Place { rank: team.rank, size: team.members.len(), root, channels: 1, machines: &machines })
+        machines.into_values().collect()
     }
 
     /// The GPU does the arithmetic unless its extra waits take longer than the host's kernels would.
@@ -244,7 +253,7 @@ impl Planner {
         kernel: &Kernel,
         device: Option<usize>,
         bytes: u64,
-        choice: &Choice,
+        waits: usize,
     ) -> Result<Option<usize>, String> {
         let device = device.filter(|_| kernel.shader().is_some());
         if !kernel.runs_on_host() {
@@ -253,17 +262,15 @@ impl Planner {
                 .ok_or_else(|| "an operation given only as WGSL needs a GPU buffer".into());
         }
         let Figures { gpu_wait, kernel_rate, .. } = self.preferences.figures;
-        let waits = gpu_wait.max(Duration::from_micros(50)).as_secs_f64() * choice.cost.waits as f64;
+        let waits = gpu_wait.max(Duration::from_micros(50)).as_secs_f64() * waits as f64;
         let pays = bytes as f64 / kernel_rate as f64 >= waits;
         Ok(device.filter(|_| self.kernels.map_or(pays, |forced| forced == ReducedOn::Device)))
     }
 }
 
-fn remember<K: Ord, V>(cache: &mut BTreeMap<K, V>, key: K, value: V) -> &V {
-    if cache.len() >= CACHED {
-        cache.clear();
-    }
-    cache.entry(key).or_insert(value)
+/// A message is a broadcast in a group of its two ends.
+fn message_place(end: Collective) -> Place<'static> {
+    Place { rank: usize::from(end == Collective::Receive), size: 2, root: 0, channels: 1, machines: &[] }
 }
 
 fn check_root(team: &Team, request: &Request) -> Result<Rank, String> {
@@ -286,12 +293,12 @@ fn check_root(team: &Team, request: &Request) -> Result<Rank, String> {
 fn roles(
     collective: Collective,
     is_root: bool,
-    memories: &mut [Memory],
+    memories: &[Memory],
     first_output: usize,
 ) -> Result<(Range<usize>, Range<usize>), String> {
     let mut inputs = 0..if first_output == 0 { memories.len() } else { first_output };
     let mut outputs = first_output..memories.len();
-    let is_read_only = |memory: &Memory| matches!(memory.kind, Kind::Shared(_));
+    let is_read_only = |memory: &Memory| memory.access() == Access::Read;
     if !collective.reduces() {
         inputs.end = 1;
     }
@@ -317,10 +324,6 @@ fn roles(
         if let Some(pair) = memories[side.clone()].windows(2).find(|pair| pair[0].len != pair[1].len) {
             return Err(format!("one replica holds {} elements and another {}", pair[0].len, pair[1].len));
         }
-    }
-    let first_used = if inputs.is_empty() { outputs.start } else { 0 };
-    if !outputs.is_empty() && overlap(&mut memories[first_used..]) {
-        return Err("buffers overlap; to work in place, pass one buffer".into());
     }
     Ok((inputs, outputs))
 }

@@ -105,9 +105,7 @@ impl Preferences {
 }
 
 /// All of a call that the choice depends on.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Question {
-    pub team: u64,
     pub collective: Collective,
     /// Elements in the longest share, if every rank knows that.
     pub share: Option<u64>,

@@ -6,7 +6,7 @@ use std::mem::take;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 use webccl_core::wire::MAX_FRAME;
-use webccl_core::{Rank, Turn};
+use webccl_core::{Node, Rank, Turn};
 
 use crate::socket::{Connection, Control, Data, OpCode, Reader, Role, push_header};
 
@@ -30,6 +30,7 @@ struct Link {
     reader: Reader,
     /// Whether the reader may hold whole frames, which came with the handshake.
     is_fresh: bool,
+    is_watched: bool,
     /// Frames sent before the link was open.
     unsent: Vec<Vec<u8>>,
     /// Bytes that the socket has yet to take, from `written` on.
@@ -57,8 +58,7 @@ impl Links {
         if self.peers.contains(&peer) {
             return Err(io::Error::other("it opened a second link"));
         }
-        let mut stream = TcpStream::from_std(connection.stream);
-        self.registry.register(&mut stream, Token(0), Interest::READABLE | Interest::WRITABLE)?;
+        let stream = TcpStream::from_std(connection.stream);
         self.peers.push(peer);
         let link = self.link(peer);
         (link.socket, link.reader, link.is_fresh) =
@@ -67,43 +67,67 @@ impl Links {
         Ok(())
     }
 
-    /// Reads once from a link, hands over the frames that are then complete, and says whether bytes came.
-    pub fn read(
-        turn: &mut Turn<Self>,
-        peer: Rank,
-        mut deliver: impl FnMut(&[u8], &mut Turn<Self>),
-    ) -> Result<bool, String> {
+    /// Reads once from a link, gives the node the frames that are then complete, and says whether bytes came.
+    pub fn read(node: &mut Node, turn: &mut Turn<Self>, peer: Rank) -> Result<bool, String> {
         let link = turn.links.link(peer);
-        let Some((stream, _)) = &mut link.socket else { return Ok(false) };
-        if !take(&mut link.is_fresh) {
-            match stream.read(link.reader.space()) {
-                Ok(len @ 1..) => link.reader.filled(len),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
-                Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(true),
-                Ok(0) | Err(_) => {
-                    link.socket = None;
-                    return Err("its connection closed".into());
-                }
-            }
+        if link.socket.is_none() {
+            return Ok(false);
         }
         // Frames are used where they lie, while the node sends on these same links.
         let mut reader = take(&mut link.reader);
-        loop {
-            match reader.next(MAX_FRAME) {
-                Ok(Some((OpCode::Data(_), frame))) => deliver(frame, turn),
-                Ok(Some((OpCode::Control(Control::Ping), payload))) => {
-                    turn.links.link(peer).send(OpCode::Control(Control::Pong), payload, &[])
-                }
-                Ok(Some(_)) => {}
-                Ok(None) => break,
-                Err(cause) => {
-                    turn.links.link(peer).socket = None;
-                    return Err(cause);
-                }
+        let result = Self::read_with(&mut reader, node, turn, peer);
+        let link = turn.links.link(peer);
+        link.reader = reader;
+        result.inspect_err(|_| link.socket = None)
+    }
+
+    fn read_with(
+        reader: &mut Reader,
+        node: &mut Node,
+        turn: &mut Turn<Self>,
+        peer: Rank,
+    ) -> Result<bool, String> {
+        if !take(&mut turn.links.link(peer).is_fresh) {
+            let mut result = None;
+            if let Some((start, len)) = reader.partial() {
+                node.land(peer, start, len, turn, |links, output| {
+                    *result.insert(links.link(peer).read(output)).as_ref().unwrap_or(&0)
+                });
+            }
+            let space = reader.space();
+            match result.unwrap_or_else(|| turn.links.link(peer).read(space)) {
+                Ok(len @ 1..) => reader.filled(len),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
+                Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(true),
+                Ok(0) | Err(_) => return Err("its connection closed".into()),
             }
         }
-        turn.links.link(peer).reader = reader;
+        while let Some((opcode, payload)) = reader.next(MAX_FRAME)? {
+            match opcode {
+                OpCode::Data(_) => node.receive(peer, payload, turn),
+                OpCode::Control(Control::Ping) => {
+                    turn.links.link(peer).send(OpCode::Control(Control::Pong), payload, &[])
+                }
+                OpCode::Control(_) => {}
+            }
+        }
         Ok(true)
+    }
+
+    /// Has the progress thread's poll report on the sockets, or not: that slows every packet a little.
+    pub fn watch(&mut self, is_wanted: bool) -> io::Result<()> {
+        for link in &mut self.by_rank {
+            match &mut link.socket {
+                Some(_) if link.is_watched == is_wanted => {}
+                Some((stream, _)) if is_wanted => {
+                    self.registry.register(stream, Token(0), Interest::READABLE | Interest::WRITABLE)?
+                }
+                Some((stream, _)) => self.registry.deregister(stream)?,
+                None => {}
+            }
+            link.is_watched = is_wanted && link.socket.is_some();
+        }
+        Ok(())
     }
 
     /// Writes what has been gathered or held up, and says whether any of it went.
@@ -121,6 +145,10 @@ impl Links {
 }
 
 impl Link {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.socket.as_mut().map_or(Ok(0), |(stream, _)| stream.read(into))
+    }
+
     fn send(&mut self, opcode: OpCode, header: &[u8], payload: &[u8]) {
         let Some((_, role)) = self.socket else { return self.unsent.push([header, payload].concat()) };
         self.backlog.drain(..take(&mut self.written));

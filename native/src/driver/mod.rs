@@ -205,9 +205,11 @@ fn make_progress(state: &Mutex<State>, mut poll: mio::Poll) {
         } else if state.node.has_background_calls() && state.last_progress.elapsed() < SPIN {
             MutexGuard::unlocked_fair(&mut state, thread::yield_now);
         } else if state.node.needs_watching() {
-            let timeout = state.node.uses_device().then_some(DEVICE_POLL);
+            let is_blind = state.links.watch(true).is_err();
+            let timeout = (is_blind || state.node.uses_device()).then_some(DEVICE_POLL);
             MutexGuard::unlocked(&mut state, || poll.poll(&mut events, timeout)).ok();
         } else {
+            state.links.watch(false).ok();
             MutexGuard::unlocked(&mut state, thread::park);
         }
     }
@@ -244,7 +246,7 @@ impl State {
         for index in 0..turn.links.peers().len() {
             let peer = turn.links.peers()[index];
             if node.is_formed() && (reads_all || node.awaits(peer)) {
-                match Links::read(&mut turn, peer, |frame, turn| node.receive(peer, frame, turn)) {
+                match Links::read(node, &mut turn, peer) {
                     Ok(any) => heard |= any,
                     Err(cause) => node.link_lost(peer, cause),
                 }

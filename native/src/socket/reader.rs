@@ -6,8 +6,8 @@ use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 
 use super::{Control, Data, OpCode};
 
-/// What a reader starts with, and shrinks to when idle.
-const SMALL: usize = 8 << 10;
+/// How much to read where the next frame's length is not known yet.
+const SMALL: usize = 32 << 10;
 
 /// How far to read past a frame of known length: enough for the next header, and cheap to move.
 const LOOKAHEAD: usize = 256;
@@ -20,6 +20,8 @@ pub struct Reader {
     end: usize,
     /// The length of the incomplete frame at `start`, once its header is known.
     frame_len: Option<usize>,
+    /// The length of that header, if the frame is a whole binary message and is not masked.
+    plain_header_len: Option<usize>,
     /// The kind and the fragments so far of a message that a browser has cut up.
     fragmented: Option<OpCode>,
     fragments: Vec<u8>,
@@ -36,8 +38,13 @@ impl Reader {
         if self.buffer.len() < wanted {
             self.buffer.resize(wanted, 0);
         }
-        let limit = if self.frame_len.is_some() { self.start + wanted } else { self.buffer.len() };
-        &mut self.buffer[self.end..limit]
+        &mut self.buffer[self.end..self.start + wanted]
+    }
+
+    /// The start and the whole length of an incomplete binary message that lies here as it was sent.
+    pub fn partial(&self) -> Option<(&[u8], usize)> {
+        let (frame_len, header_len) = (self.frame_len?, self.plain_header_len?);
+        Some((&self.buffer[self.start + header_len..self.end], frame_len - header_len))
     }
 
     pub fn filled(&mut self, len: usize) {
@@ -63,11 +70,15 @@ impl Reader {
             let payload = self.start + cursor.position() as usize
                 ..self.start + cursor.position() as usize + len as usize;
             self.frame_len = (payload.end > self.end).then_some(payload.end - self.start);
+            let mask = header.mask.filter(|mask| *mask != [0; 4]);
             if self.frame_len.is_some() {
+                let is_plain =
+                    header.opcode == OpCode::Data(Data::Binary) && header.is_final && mask.is_none();
+                self.plain_header_len = is_plain.then_some(payload.start - self.start);
                 return Ok(None);
             }
             self.start = payload.end;
-            if let Some(mask) = header.mask.filter(|mask| *mask != [0; 4]) {
+            if let Some(mask) = mask {
                 unmask(&mut self.buffer[payload.clone()], mask);
             }
 
@@ -96,7 +107,7 @@ impl Reader {
 
     /// Gives back the memory of past large messages.
     pub fn shrink(&mut self) {
-        if self.start == self.end && self.fragmented.is_none() && self.buffer.len() > SMALL {
+        if self.start == self.end && self.fragmented.is_none() {
             *self = Self::default();
         }
     }

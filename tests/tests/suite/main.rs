@@ -1,1 +1,18 @@
-fn main(){}
+//! One test binary, since each would link wgpu anew.
+
+mod arithmetic;
+mod browser;
+mod bundle;
+mod calls;
+mod checker;
+mod checkpoint;
+mod collectives;
+mod commands;
+mod faults;
+mod gpu;
+mod hub;
+mod messages;
+#[cfg(unix)]
+mod processes;
+mod shaders;
+mod simulated;

@@ -1,0 +1,114 @@
+//! Who gets in, and what is served.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use futures::future::{Either, select};
+use pollster::block_on;
+use webccl::{Error, Group, Hub, HubSettings, Settings};
+
+fn address(hub: &Hub) -> String {
+    hub.url().split('/').nth(2).unwrap().into()
+}
+
+fn refusal(settings: Settings) -> String {
+    let Err(Error::Setup(text)) = block_on(Group::with_settings(settings)) else { panic!("it was let in") };
+    text
+}
+
+fn get(hub: &Hub, path: &str, headers: &str) -> String {
+    let mut stream = TcpStream::connect(address(hub)).unwrap();
+    write!(stream, "GET {path} HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n").unwrap();
+    let mut response = Vec::new();
+    stream.read_to_end(&mut response).unwrap();
+    String::from_utf8_lossy(&response).into()
+}
+
+#[test]
+fn the_group_forms_despite_strays_and_wrong_settings() {
+    let hub = Hub::start(HubSettings::new(2)).unwrap();
+    let (url, token) =
+        hub.url().split_once('#').map(|(url, token)| (url.to_owned(), token.to_owned())).unwrap();
+    let _silent = TcpStream::connect(address(&hub)).unwrap();
+    TcpStream::connect(address(&hub)).unwrap().write_all(&[0xff; 500]).unwrap();
+
+    assert!(refusal(Settings::for_url(format!("{url}#guess"))).ends_with("the token is wrong"));
+    assert!(refusal(Settings::for_url(url)).contains("has no token"));
+    let with = |rank, size| {
+        let mut settings = Settings::for_url(hub.url());
+        (settings.rank, settings.size) = (Some(rank), size);
+        assert!(!format!("{settings:?}").contains(&token));
+        settings
+    };
+    assert!(refusal(with(0, Some(3))).ends_with("the group has 2 ranks, but this rank expects 3"));
+    assert!(refusal(with(2, None)).ends_with("rank 2 is not in a group of 2"));
+
+    block_on(async {
+        let [one, twin] = [(); 2].map(|()| Box::pin(Group::with_settings(with(0, None))));
+        let (Either::Left((refused, seated)) | Either::Right((refused, seated))) = select(one, twin).await;
+        assert!(refused.unwrap_err().to_string().ends_with("rank 0 has joined already"));
+        let url = hub.url();
+        let (first, second) = futures::try_join!(seated, Group::join(&url)).unwrap();
+        assert!(refusal(Settings::for_url(hub.url())).ends_with("the group of 2 is full"));
+        futures::try_join!(first.barrier(), second.barrier()).unwrap();
+    });
+}
+
+#[test]
+fn listening_beyond_loopback_is_refused() {
+    let mut settings = HubSettings::new(2);
+    settings.listen = "0.0.0.0:0".into();
+    assert!(Hub::start(settings).err().unwrap().to_string().contains("not a loopback address"));
+    assert!(refusal(Settings::for_url("http://0.0.0.0:1/#token")).contains("not a loopback address"));
+}
+
+#[test]
+fn losing_the_hub_fails_the_group() {
+    let hub = Hub::start(HubSettings::new(2)).unwrap();
+    block_on(async {
+        let url = hub.url();
+        let (first, _second) = futures::try_join!(Group::join(&url), Group::join(&url)).unwrap();
+        drop(hub);
+        assert!(matches!(first.barrier().await, Err(Error::HubLost { .. })));
+    });
+}
+
+#[test]
+fn other_sites_are_turned_away() {
+    let hub = Hub::start(HubSettings::new(1)).unwrap();
+    let host = format!("Host: {}", address(&hub));
+    assert!(get(&hub, "/", &host).contains("<title>webccl</title>"));
+    assert!(get(&hub, "/webccl/bindings_bg.wasm", &host).contains("content-type: application/wasm"));
+    assert!(get(&hub, "/", "Host: rebound.example").starts_with("HTTP/1.1 403"));
+    assert!(get(&hub, "/ws", &format!("{host}\r\nOrigin: http://other.example")).starts_with("HTTP/1.1 403"));
+    assert!(
+        get(&hub, "/ws", "Host: rebound.example\r\nOrigin: http://rebound.example")
+            .starts_with("HTTP/1.1 403")
+    );
+}
+
+#[test]
+fn a_page_folder_gives_away_nothing_hidden_or_outside() {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::create_dir(root.path().join("page")).unwrap();
+    for (name, text) in [
+        ("page/index.html", "mine"),
+        ("page/a b.js", "script"),
+        ("page/.env", "secret"),
+        ("outside", "secret"),
+    ] {
+        std::fs::write(root.path().join(name), text).unwrap();
+    }
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("../outside", root.path().join("page/link")).unwrap();
+    let mut settings = HubSettings::new(1);
+    settings.page = Some(root.path().join("page"));
+    let hub = Hub::start(settings).unwrap();
+    let get = |path: &str| get(&hub, path, &format!("Host: {}", address(&hub)));
+    assert!(get("/").ends_with("mine") && get("/a%20b.js").ends_with("script"));
+    for path in
+        ["/.env", "/../outside", "/%2e%2e/outside", "/link", &format!("/{}/outside", root.path().display())]
+    {
+        assert!(get(path).starts_with("HTTP/1.1 404"), "{path}");
+    }
+}
