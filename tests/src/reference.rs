@@ -74,8 +74,12 @@ fn reduce_integers(dtype: DType, op: Op, elements: &[u64]) -> u64 {
 /// Folds the inputs from first to last.
 pub fn reduce(dtype: DType, op: Op, inputs: &[Vec<u8>]) -> Vec<u8> {
     let (size, reduce) = (dtype.size(), if dtype.is_float() { reduce_floats } else { reduce_integers });
+    let mut elements = vec![0; inputs.len()];
     let element = |at: usize| {
-        reduce(dtype, op, &inputs.iter().map(|input| bits(&input[at..at + size])).collect::<Vec<_>>())
+        for (element, input) in elements.iter_mut().zip(inputs) {
+            *element = bits(&input[at..at + size]);
+        }
+        reduce(dtype, op, &elements)
     };
     to_bytes(dtype, (0..inputs[0].len()).step_by(size).map(element))
 }

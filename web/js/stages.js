@@ -71,7 +71,10 @@ export class Stages {
   compile(code, constants) {
     return this.#guarded(() => {
       const module = this.#device.createShaderModule({ code });
-      return this.#device.createComputePipeline({ layout: this.#layout, compute: { module, entryPoint: "main", constants } });
+      return this.#device.createComputePipeline({
+        layout: this.#layout,
+        compute: { module, entryPoint: "main", constants },
+      });
     });
   }
 

@@ -60,7 +60,10 @@ async function main() {
     const hash = new Uint32Array(values.buffer).reduce((hash, word) => Math.imul(hash ^ word, 0x01000193), 0x811c9dc5);
 
     const reports = new Uint32Array(group.size * REPORT_FIELDS);
-    await group.allGather({ input: Uint32Array.of(1, Number(stats.reducedOn === "device"), wrong, hash), output: reports });
+    await group.allGather({
+      input: Uint32Array.of(1, Number(stats.reducedOn === "device"), wrong, hash),
+      output: reports,
+    });
     for (let rank = 0; rank < group.size; rank++) {
       const [isTab, onDevice, theirWrong, theirHash] = reports.subarray(rank * REPORT_FIELDS);
       const hex = theirHash.toString(16).padStart(8, "0");

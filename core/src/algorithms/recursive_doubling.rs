@@ -1,9 +1,9 @@
 //! All-reduce by swapping the whole buffer with partners 1, 2, 4... ranks away.
 //!
 //! log n hops, the fewest with one partner at a time, but log n buffers sent: for small buffers, and
-//! for two ranks. Ranks beyond a power of two cost two more hops.
+//! for two ranks. Ranks beyond a power of two cost one or two more hops.
 
-use super::{Algorithm, Cost, Recipe};
+use super::{Algorithm, Cost, Recipe, ceil_log2};
 use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Lane, Place, Schedule};
 
@@ -52,7 +52,9 @@ pub(super) fn among_power_of_two(
 
 fn cost(place: &Place) -> Cost {
     let levels = place.size.ilog2() as usize;
-    let guests = usize::from(!place.size.is_power_of_two());
-    let (hops, load) = (levels + 2 * guests, levels + guests);
+    let guests = place.size - core(place.size);
+    let load = levels + guests.min(1);
+    // From one guest to another, through their hosts.
+    let hops = if guests == 0 { levels } else { load.max(2 + ceil_log2(guests)) };
     Cost { parts: 1, hops, path: hops, load, reduced: load, waits: load, partials: load.saturating_sub(1) }
 }

@@ -159,7 +159,8 @@ impl Planner {
         let layout = Layout::new(team, request, [length(&inputs), length(&outputs)], key.first_output == 0)?;
 
         let used = || outputs.clone().chain(inputs.clone());
-        let dtype = memories[if inputs.is_empty() { outputs.start } else { inputs.start }].dtype;
+        let first = &memories[if inputs.is_empty() { outputs.start } else { inputs.start }];
+        let dtype = if collective == Collective::Barrier { DType::U8 } else { first.dtype };
         let kernel = match &request.operator {
             Some(operator) if collective.reduces() => Some(Kernel::new(dtype, operator)?),
             None if collective.reduces() => return Err(format!("{collective} needs an operation")),

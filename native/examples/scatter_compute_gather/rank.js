@@ -22,7 +22,10 @@ async function main() {
   await group.scatter({ input: unused, output: share }, ROOT);
 
   const code = `alias Real = f32; const FACTOR = ${group.rank + 1};${await (await fetch("compute.wgsl")).text()}`;
-  const pipeline = device.createComputePipeline({ layout: "auto", compute: { module: device.createShaderModule({ code }) } });
+  const pipeline = device.createComputePipeline({
+    layout: "auto",
+    compute: { module: device.createShaderModule({ code }) },
+  });
   const entries = [share, sum].map(({ buffer }, binding) => ({ binding, resource: { buffer } }));
   const encoder = device.createCommandEncoder();
   const pass = encoder.beginComputePass();

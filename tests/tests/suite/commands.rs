@@ -28,7 +28,7 @@ fn without_an_adapter_the_commands_say_so() {
 fn bench_checks_every_collective_and_type() {
     let collectives = Collective::VARIANTS.iter().cycle();
     for (collective, (dtype, op)) in
-        collectives.zip(DType::VARIANTS.iter().zip(["avg", "prod", "sum", "min"].iter().cycle()))
+        collectives.zip(DType::VARIANTS.iter().zip(["min", "prod", "sum", "avg"].iter().cycle()))
     {
         let ended =
             run(&mut ranks(3, &format!("bench {collective} --bytes 10K --dtype {dtype} --op {op} --json")))

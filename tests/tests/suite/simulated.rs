@@ -201,7 +201,7 @@ fn ranks_that_make_different_random_calls_never_hang_and_never_all_succeed() {
         let mut start = |rank| {
             let case = if rank == seed as usize % size { &odd } else { &usual };
             let len = if case.collective == Collective::Barrier { 0 } else { 480 };
-            simulator.start(rank, &case.request(rank), Untyped(case.dtype, vec![0; len]))
+            simulator.start(rank, &case.request(rank), Untyped(case.dtype, vec![0_u8; len]))
         };
         let ids: Vec<_> = (0..size).map(&mut start).collect();
         (0..size).for_each(|rank| simulator.leave(rank));
@@ -232,7 +232,7 @@ fn damaged_frames_never_cause_a_panic() {
         });
         let len = if case.collective == Collective::Barrier { 0 } else { 480 };
         let ids = [0, 1, 2]
-            .map(|rank| simulator.start(rank, &case.request(rank), Untyped(case.dtype, vec![0; len])));
+            .map(|rank| simulator.start(rank, &case.request(rank), Untyped(case.dtype, vec![0_u8; len])));
         simulator.run_for(Duration::from_secs(2));
         failures += usize::from(
             simulator.nodes[0].take_outcome(ids[0]).is_some_and(|outcome| outcome.result.is_err()),
