@@ -30,15 +30,15 @@ pub fn source(shader: &Shader) -> String {
 /// The values of a variant's `override` constants.
 pub fn constants(shader: &Shader) -> [(&'static str, f64); 4] {
     use DType::*;
-    let raw_size = shader.dtype.size() as u8;
-    let (kind, partial_size) = match shader.dtype {
-        I8 | I16 | I32 | I64 => (1, raw_size),
-        Bool => (2, raw_size),
-        F32 if shader.op != OpKind::Custom => (3, 4),
-        F16 if shader.op != OpKind::Custom => (4, 4),
-        Bf16 if shader.op != OpKind::Custom => (5, 4),
+    let (raw_size, partial_size) = (shader.dtype.size() as u8, shader.op.partial_size(shader.dtype) as u8);
+    let kind = match shader.dtype {
+        I8 | I16 | I32 | I64 => 1,
+        Bool => 2,
+        F32 if shader.op != OpKind::Custom => 3,
+        F16 if shader.op != OpKind::Custom => 4,
+        Bf16 if shader.op != OpKind::Custom => 5,
         // A custom operation gets a float's bits as they are.
-        _ => (0, raw_size),
+        _ => 0,
     };
     [("KIND", kind), ("OP", shader.op as u8), ("RAW_SIZE", raw_size), ("PARTIAL_SIZE", partial_size)]
         .map(|(name, value)| (name, value.into()))

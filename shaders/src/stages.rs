@@ -93,15 +93,24 @@ impl WgpuStages {
         })
     }
 
-    fn pipeline(&self, shader: &Shader) -> wgpu::ComputePipeline {
+    fn pipeline(&self, shader: &Shader) -> Result<wgpu::ComputePipeline, String> {
         if let Some(pipeline) = self.pipelines.lock().get(shader) {
-            return pipeline.clone();
+            return Ok(pipeline.clone());
         }
         let (label, source) = (Some("webccl"), wgpu::ShaderSource::Wgsl(crate::source(shader).into()));
+        let module = self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+        // Natively, the device's own error leaves out what is wrong with a custom operation's text.
+        let mut messages =
+            module.get_compilation_info().now_or_never().into_iter().flat_map(|info| info.messages);
+        if let Some(error) =
+            messages.find(|message| message.message_type == wgpu::CompilationMessageType::Error)
+        {
+            return Err(format!("the GPU kernel does not compile: {}", error.message.trim()));
+        }
         let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label,
             layout: Some(&self.layout),
-            module: &self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source }),
+            module: &module,
             entry_point: Some("main"),
             compilation_options: wgpu::PipelineCompilationOptions {
                 constants: &crate::constants(shader),
@@ -110,7 +119,7 @@ impl WgpuStages {
             cache: None,
         });
         self.pipelines.lock().insert(shader.clone(), pipeline.clone());
-        pipeline
+        Ok(pipeline)
     }
 
     fn encode(&self, stage: &Stage, batch: &Batch) -> Result<wgpu::CommandBuffer, String> {
@@ -119,7 +128,7 @@ impl WgpuStages {
         stage.copy(&mut encoder, &batch.before)?;
         if let Some(shader) = batch.shader.as_ref().filter(|_| batch.workgroups > 0) {
             let mut pass = encoder.begin_compute_pass(&Default::default());
-            pass.set_pipeline(&self.pipeline(shader));
+            pass.set_pipeline(&self.pipeline(shader)?);
             pass.set_bind_group(0, &stage.binding, &[]);
             pass.dispatch_workgroups(batch.workgroups, 1, 1);
         }

@@ -117,6 +117,8 @@ impl Links for RankLinks<'_> {
     }
 }
 
+type Tamper = dyn FnMut(&mut Vec<u8>);
+
 pub struct Simulator {
     world: World,
     hub: Hub,
@@ -130,7 +132,7 @@ pub struct Simulator {
     /// Lines that ranks would print.
     pub notices: Vec<String>,
     /// Changes frames on their way.
-    pub tamper: Box<dyn FnMut(&mut Vec<u8>)>,
+    pub tamper: Box<Tamper>,
 }
 
 impl Simulator {
@@ -143,12 +145,14 @@ impl Simulator {
             preferences,
             ..Joining::default()
         };
-        let seats = (0..size).map(|rank| hub.join(join(rank)).unwrap()).collect();
+        let seats: Vec<_> = (0..size).map(|rank| hub.join(join(rank)).unwrap()).collect();
         let mut nodes: Vec<_> = (0..size).map(|_| Node::joining(None)).collect();
-        nodes.iter_mut().for_each(|node| node.hear(hub.poll_message().unwrap().1));
+        while let Some((seat, message)) = hub.poll_message() {
+            nodes[seats.binary_search(&seat).unwrap()].hear(message);
+        }
         let team = |node: &mut Node| match node.poll_formed(Waker::noop()) {
             Poll::Ready(team) => team.unwrap(),
-            Poll::Pending => panic!("the hub's first message forms the group"),
+            Poll::Pending => panic!("the last rank to join forms the group"),
         };
         let teams = nodes.iter_mut().map(team).collect();
         let (random, ports) = (fastrand::Rng::with_seed(seed), vec![Ports::default(); size]);
@@ -254,7 +258,7 @@ impl Simulator {
             Event::ToHub(rank, message) => self.hub.hear(self.seats[rank], message),
             Event::FromHub(rank, _) if self.stopped[rank] => {}
             Event::FromHub(rank, message) => {
-                if matches!(message, FromHub::Ping) {
+                if matches!(message, FromHub::Ping { .. }) {
                     self.world.at(now + self.world.figures.latency, Event::ToHub(rank, ToHub::Pong));
                 }
                 self.nodes[rank].hear(message);

@@ -7,7 +7,8 @@ import { Stages } from "./stages.js";
 /** @typedef {"f16" | "bf16" | "f32" | "f64" | "i8" | "i16" | "i32" | "i64" | "u8" | "u16" | "u32" | "u64" | "bool"} DType */
 
 /**
- * Elements in a GPUBuffer with the usages COPY_SRC and COPY_DST, or in a typed array of another type.
+ * Elements in a GPUBuffer with the usages COPY_SRC and COPY_DST, or of any type in a Uint8Array,
+ * or halves in a Uint16Array.
  * @typedef {object} Slice
  * @property {GPUBuffer | ArrayBufferView} buffer
  * @property {DType} dtype
@@ -94,36 +95,53 @@ function handleOf(device) {
 }
 
 /**
- * @param {Buffer} what
- * @param {GPUDevice | undefined} usualDevice
- * @returns {BufferHandle}
+ * JavaScript would let a misspelt or misplaced argument pass, and the call would quietly do something else.
+ * @type {(what: string, object: unknown, known: string[]) => void}
  */
+function expectKeys(what, object, known) {
+  const isPlain = Object.prototype.toString.call(object) === "[object Object]";
+  if (!isPlain) throw new TypeError(`${what} must be { ${known.join(", ")} }`);
+  const unknown = Object.keys(/** @type {object} */ (object)).find((key) => !known.includes(key));
+  if (unknown) throw new TypeError(`${what} cannot have "${unknown}", only ${known.join(", ")}`);
+}
+
+/** @type {(array: ArrayBufferView) => DType | undefined} */
+const typeOf = (array) => ARRAY_TYPES[Object.prototype.toString.call(array).slice(8, -1)];
+
+/** @type {(what: Buffer, usualDevice: GPUDevice | undefined) => BufferHandle} */
 function describe(what, usualDevice) {
   if (Array.isArray(what)) return BufferHandle.list(what.map((part) => describe(part, usualDevice)));
   /** @type {Partial<Slice>} */
-  const slice = ArrayBuffer.isView(what)
-    ? { buffer: what, dtype: ARRAY_TYPES[Object.prototype.toString.call(what).slice(8, -1)] }
-    : (what ?? {});
+  const slice = ArrayBuffer.isView(what) ? { buffer: what, dtype: typeOf(what) } : (what ?? {});
   const { buffer, dtype, offset, count, device = usualDevice } = slice;
-  if (!buffer || typeof dtype !== "string") {
-    return BufferHandle.refused("a buffer is a typed array, { buffer, dtype }, or a list of those");
+  if (typeof dtype !== "string" || !(ArrayBuffer.isView(buffer) || buffer?.usage)) {
+    throw new TypeError("a buffer is a typed array, { buffer, dtype }, or a list of those");
   }
   if (ArrayBuffer.isView(buffer)) {
-    if (offset !== undefined || count !== undefined) return BufferHandle.refused("use subarray for part of an array");
+    expectKeys("an array with a type", slice, ["buffer", "dtype"]);
+    const own = typeOf(buffer) ?? "u8";
+    if (own !== dtype && own !== "u8" && !(own === "u16" && dtype.endsWith("f16"))) {
+      throw new TypeError(`an array of ${own} cannot hold ${dtype}`);
+    }
     const bytes = new Uint8Array(buffer.buffer, buffer.byteOffset, buffer.byteLength);
     return BufferHandle.array(dtype, bytes, allocationOf(buffer.buffer));
   }
-  if (!device) return BufferHandle.refused("a GPUBuffer needs its device: join(url, { device })");
+  expectKeys("a GPU buffer", slice, ["buffer", "dtype", "offset", "count", "device"]);
+  if (!device) throw new TypeError("a GPUBuffer needs its device: join(url, { device })");
   if (~buffer.usage & (GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST)) {
-    return BufferHandle.refused("a GPUBuffer needs the usages COPY_SRC and COPY_DST");
+    throw new TypeError("a GPUBuffer needs the usages COPY_SRC and COPY_DST");
   }
   return BufferHandle.gpu(dtype, handleOf(device), buffer, allocationOf(buffer), buffer.size, offset ?? 0, count);
 }
 
-/** @param {Op} op */
+/** @param {Op | undefined} op */
 function operation(op) {
-  if (typeof op !== "object") return { op };
-  return "scale" in op ? { op: "sum", scale: op.scale } : { op: op.name, wgsl: op.wgsl };
+  if (op === undefined || typeof op === "string") return { op };
+  if (op && "scale" in op) {
+    expectKeys("a scaled sum", op, ["scale"]);
+    if (typeof op.scale === "number") return { op: "sum", scale: op.scale };
+  } else if (op?.name && op.wgsl) return { op: op.name, wgsl: op.wgsl };
+  throw new TypeError("an operation is a name, { scale }, or { name, wgsl }");
 }
 
 /**
@@ -156,33 +174,47 @@ export class Group {
   /**
    * @param {string} collective
    * @param {Buffers} buffers
-   * @param {object} options
+   * @param {CallOptions} options
+   * @param {{ op?: Op, root?: number | null, tag?: number }} more
    * @returns {Promise<Stats>}
    */
-  async #call(collective, buffers, options) {
-    const isPair = buffers instanceof Object && "input" in buffers;
-    const input = describe(isPair ? buffers.input : buffers, this.device);
-    return this.#handle.call(collective, input, isPair ? describe(buffers.output, this.device) : undefined, options);
+  async #call(collective, buffers, options, more = {}) {
+    /** @type {[BufferHandle, BufferHandle | undefined, object]} */
+    let call;
+    try {
+      expectKeys("the options", options, ["algorithm", "channels", "counts", "receiveCounts"]);
+      const all = { ...options, ...more, ...operation(more.op) };
+      if (buffers instanceof Object && "input" in buffers) {
+        expectKeys("a pair of buffers", buffers, ["input", "output"]);
+        call = [describe(buffers.input, this.device), describe(buffers.output, this.device), all];
+      } else {
+        call = [describe(buffers, this.device), undefined, all];
+      }
+    } catch (error) {
+      // The call still takes its number, so that the next one cannot pass for it.
+      call = [BufferHandle.refused(/** @type {Error} */ (error).message), undefined, {}];
+    }
+    return this.#handle.call(collective, ...call);
   }
 
   /** @type {(buffers: Buffers, op?: Op, options?: CallOptions) => Promise<Stats>} */
   allReduce(buffers, op = "sum", options = {}) {
-    return this.#call("all-reduce", buffers, { ...options, ...operation(op) });
+    return this.#call("all-reduce", buffers, options, { op });
   }
 
   /** @type {(buffers: Buffers, op: Op, root: number, options?: CallOptions) => Promise<Stats>} */
   reduce(buffers, op, root, options = {}) {
-    return this.#call("reduce", buffers, { ...options, ...operation(op), root });
+    return this.#call("reduce", buffers, options, { op, root });
   }
 
   /** @type {(buffers: Buffers, op?: Op, options?: CallOptions) => Promise<Stats>} */
   reduceScatter(buffers, op = "sum", options = {}) {
-    return this.#call("reduce-scatter", buffers, { ...options, ...operation(op) });
+    return this.#call("reduce-scatter", buffers, options, { op });
   }
 
   /** @type {(buffers: Buffers, root: number, options?: CallOptions) => Promise<Stats>} */
   broadcast(buffers, root, options = {}) {
-    return this.#call("broadcast", buffers, { ...options, root });
+    return this.#call("broadcast", buffers, options, { root });
   }
 
   /** @type {(buffers: Buffers, options?: CallOptions) => Promise<Stats>} */
@@ -192,12 +224,12 @@ export class Group {
 
   /** @type {(buffers: Buffers, root: number, options?: CallOptions) => Promise<Stats>} */
   gather(buffers, root, options = {}) {
-    return this.#call("gather", buffers, { ...options, root });
+    return this.#call("gather", buffers, options, { root });
   }
 
   /** @type {(buffers: Buffers, root: number, options?: CallOptions) => Promise<Stats>} */
   scatter(buffers, root, options = {}) {
-    return this.#call("scatter", buffers, { ...options, root });
+    return this.#call("scatter", buffers, options, { root });
   }
 
   /** @type {(buffers: Buffers, options?: CallOptions) => Promise<Stats>} */
@@ -212,7 +244,7 @@ export class Group {
 
   /** @type {(buffer: Buffer, to: number, tag?: number) => Promise<Stats>} */
   send(buffer, to, tag = 0) {
-    return this.#call("send", buffer, { root: to, tag });
+    return this.#call("send", buffer, {}, { root: to, tag });
   }
 
   /**
@@ -220,7 +252,7 @@ export class Group {
    * @type {(buffer: Buffer, from: number | null, tag?: number) => Promise<Stats>}
    */
   receive(buffer, from, tag = 0) {
-    return this.#call("receive", buffer, { root: from, tag });
+    return this.#call("receive", buffer, {}, { root: from, tag });
   }
 
   /**
@@ -228,6 +260,7 @@ export class Group {
    * @type {(colour: number, key?: number) => Promise<Group>}
    */
   async split(colour, key = 0) {
+    if (![colour, key].every(Number.isSafeInteger)) throw new TypeError("a colour and a key are integers");
     return new Group(await this.#handle.split(colour, key), this.device);
   }
 
@@ -255,6 +288,7 @@ export class Group {
  * @returns {Promise<Group>}
  */
 export async function join(url = location.href, options = {}) {
+  expectKeys("the options", options, ["device", "rank", "kernels", "algorithm", "channels", "reproducible"]);
   loading ??= init();
   await loading;
   return new Group(await joinHub(String(url), options), options.device);

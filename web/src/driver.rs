@@ -41,6 +41,7 @@ struct State {
     node: Node,
     links: Links,
     control: Option<WebSocket>,
+    waits_for_socket: bool,
 }
 
 struct Bell(Sender<()>);
@@ -65,7 +66,8 @@ impl Driver {
         let node =
             if hub.is_some() { Node::joining(kernels) } else { Node::alone(joining.preferences, kernels) };
         let (bell, rings) = channel(0);
-        let state = RefCell::new(State { node, links: Links::default(), control: None });
+        let state =
+            RefCell::new(State { node, links: Links::default(), control: None, waits_for_socket: false });
         let shared =
             Rc::new(Shared { state, hub, waker: Arc::new(Bell(bell)).into(), tasks: RefCell::default() });
         shared.spawn(shared.clone().answer_bell(rings));
@@ -132,7 +134,7 @@ impl Shared {
         lent: Option<(CallId, &mut dyn Buffers)>,
         event: impl FnOnce(&mut Node, &mut Turn<Links>),
     ) {
-        let State { node, links, control } = &mut *self.state.borrow_mut();
+        let State { node, links, control, waits_for_socket } = &mut *self.state.borrow_mut();
         let mut turn = Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: &self.waker };
         event(node, &mut turn);
         while node.advance(&mut turn) {}
@@ -147,7 +149,8 @@ impl Shared {
                 Action::Notice(line) => console::warn_1(&line.into()),
             }
         }
-        if node.is_draining() {
+        *waits_for_socket = std::mem::take(&mut links.was_full) || node.is_draining();
+        if *waits_for_socket {
             self.waker.wake_by_ref();
         }
     }
@@ -156,7 +159,7 @@ impl Shared {
         let mut polls = 0;
         while rings.next().await.is_some() {
             // A socket has no event for having drained, so it is polled: quickly at first.
-            polls = if self.state.borrow().node.is_draining() { polls + 1 } else { 0 };
+            polls = if self.state.borrow().waits_for_socket { polls + 1 } else { 0 };
             match polls {
                 0 => {}
                 1..1000 => next_task().await,
@@ -190,7 +193,7 @@ impl Shared {
                 Ok(message) => message,
                 Err(cause) => return self.turn(None, |node, _| node.hub_lost(cause)),
             };
-            if matches!(message, FromHub::Ping) {
+            if matches!(message, FromHub::Ping { .. }) {
                 socket.raw.send_with_str(&encode(&ToHub::Pong)).ok();
             }
             let is_last = matches!(message, FromHub::Failed(_) | FromHub::Released);
@@ -222,13 +225,17 @@ impl Shared {
     }
 }
 
-/// The browser buffers what a socket cannot take. Flow control bounds that, so an open link has room.
+/// What the browser may buffer for all sockets together.
+const BUFFERED: u32 = 16 << 20;
+
 #[derive(Default)]
 struct Links {
     open: BTreeMap<Rank, WebSocket>,
     /// Frames sent before their link was open.
     unsent: BTreeMap<Rank, Vec<Vec<u8>>>,
     frame: Vec<u8>,
+    /// Whether a link had no room in the last turn.
+    was_full: bool,
 }
 
 impl Links {
@@ -240,7 +247,10 @@ impl Links {
 
 impl webccl_core::Links for Links {
     fn has_room(&mut self, to: Rank) -> bool {
-        self.open.contains_key(&to)
+        let Some(socket) = self.open.get(&to) else { return false };
+        let is_full = socket.buffered_amount() > BUFFERED / self.open.len() as u32;
+        self.was_full |= is_full;
+        !is_full
     }
 
     fn send(&mut self, to: Rank, header: &[u8], payload: &[u8]) {

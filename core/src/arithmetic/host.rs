@@ -94,11 +94,11 @@ impl Kernel {
     fn run(&self, job: Job) {
         use DType::*;
         macro_rules! floats {
-            ($number:ty) => {
+            ($number:ty, $compared:ty) => {
                 match self.op {
                     OpKind::Prod => run::<$number, Multiply>(job),
-                    OpKind::Min => run::<$number, Least>(job),
-                    OpKind::Max => run::<$number, Greatest>(job),
+                    OpKind::Min => run::<$compared, Least>(job),
+                    OpKind::Max => run::<$compared, Greatest>(job),
                     _ => run::<$number, Add>(job),
                 }
             };
@@ -119,10 +119,10 @@ impl Kernel {
             };
         }
         match self.dtype {
-            F16 => floats!(f16),
-            Bf16 => floats!(bf16),
-            F32 => floats!(f32),
-            F64 => floats!(f64),
+            F16 => floats!(f16, Compared<f16>),
+            Bf16 => floats!(bf16, Compared<bf16>),
+            F32 => floats!(f32, f32),
+            F64 => floats!(f64, f64),
             I8 => integers!(i8, u8, i32),
             I16 => integers!(i16, u16, i32),
             I32 => integers!(i32, u32, i64),

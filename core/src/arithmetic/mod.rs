@@ -164,6 +164,18 @@ pub enum OpKind {
     Custom,
 }
 
+impl OpKind {
+    /// Bytes in one element of a partial result.
+    pub fn partial_size(self, dtype: DType) -> usize {
+        match (self, dtype) {
+            (Self::Custom | Self::Min | Self::Max, _) => dtype.size(),
+            (_, DType::F16 | DType::Bf16) => 4,
+            (Self::Avg, _) if !dtype.is_float() => (2 * dtype.size()).max(4),
+            _ => dtype.size(),
+        }
+    }
+}
+
 /// What a reducing call takes: an [`Op`] or a [`CustomOp`].
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
@@ -244,12 +256,7 @@ impl Kernel {
 
     /// Bytes in one element of a partial result.
     pub fn partial_size(&self) -> usize {
-        match (self.op, self.dtype) {
-            (OpKind::Custom, dtype) => dtype.size(),
-            (_, DType::F16 | DType::Bf16) => 4,
-            (OpKind::Avg, dtype) if !dtype.is_float() => (2 * dtype.size()).max(4),
-            (_, dtype) => dtype.size(),
-        }
+        self.op.partial_size(self.dtype)
     }
 
     pub(crate) fn runs_on_host(&self) -> bool {

@@ -174,3 +174,26 @@ number!(
         ((bits + 0x7fff + ((bits >> 16) & 1)) >> 16) as u16
     })
 );
+
+/// Halves for min and max, which round nothing and so need no wider type.
+pub struct Compared<Half>(PhantomData<Half>);
+
+macro_rules! compared {
+    ($($half:ident, $nan:expr);*) => {$(
+        number!(Compared<$half>, $half => $half, |raw| raw, |partial, _| {
+            each(partial, |result| if result.is_nan() { $half::from_bits($nan) } else { result })
+        });
+        combine! { $half,
+            Least(a, b) = if b.is_nan() | (!a.is_nan() & (order(b.to_bits()) < order(a.to_bits()))) { b } else { a };
+            Greatest(a, b) = if b.is_nan() | (!a.is_nan() & (order(b.to_bits()) > order(a.to_bits()))) { b } else { a };
+        }
+    )*};
+}
+
+compared!(f16, 0x7e00; bf16, 0x7fc0);
+
+/// An integer that is ordered as the half with these bits is, with -0 below +0.
+#[inline(always)]
+fn order(bits: u16) -> i16 {
+    bits as i16 ^ (bits as i16 >> 15 & i16::MAX)
+}

@@ -10,8 +10,8 @@ const BUDGET: usize = 24 << 20;
 /// Counted for even the smallest call, which bounds how many are scanned in a turn.
 const LEAST: usize = 128 << 10;
 
-/// Calls wait in line within their class. The first of a class is admitted even over budget, as no
-/// other class can be relied on to end first.
+/// Calls wait in line within their class. The first of a class is admitted with whatever is left, and
+/// one segment at least, as no other class can be relied on to end first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
     Team(u64),
@@ -19,6 +19,8 @@ pub enum Class {
     MatchedSend,
     /// Sends that no receiver has asked for yet. They may wait for ever, and so get no such favour.
     UnmatchedSend,
+    /// Those of them that are too large to go eagerly anyway, and must not hold up the others.
+    LargeSend,
 }
 
 #[derive(Default)]
@@ -31,15 +33,17 @@ pub struct Admission {
 
 impl Admission {
     pub fn enqueue(&mut self, key: Key, class: Class, footprint: usize) {
+        let class =
+            if class == Class::UnmatchedSend && footprint > BUDGET / 8 { Class::LargeSend } else { class };
         self.waiting.entry(class).or_default().push_back((key, footprint.max(LEAST)));
         self.is_stale = true;
     }
 
     /// Moves a waiting send ahead of the unmatched ones.
     pub fn promote(&mut self, key: Key) {
-        if let Some(line) = self.waiting.get_mut(&Class::UnmatchedSend)
-            && let Some(index) = line.iter().position(|&(waiting, _)| waiting == key)
-            && let Some((key, footprint)) = line.remove(index)
+        let mut lines = self.waiting.range_mut(Class::UnmatchedSend..).map(|(_, line)| line);
+        if let Some((key, footprint)) =
+            lines.find_map(|line| line.remove(line.iter().position(|entry| entry.0 == key)?))
         {
             self.enqueue(key, Class::MatchedSend, footprint);
         }
@@ -55,17 +59,17 @@ impl Admission {
         let before = self.admitted.len();
         if std::mem::take(&mut self.is_stale) {
             let mut used: usize = self.admitted.iter().map(|&(.., bytes)| bytes).sum();
-            for (&class, line) in &mut self.waiting {
-                while let Some(&(key, bytes)) = line.front() {
+            for (&class, line) in self.waiting.range_mut(..Class::LargeSend) {
+                // Unmatched sends leave half of the budget to calls that can end.
+                let budget = if class == Class::UnmatchedSend { BUDGET / 2 } else { BUDGET };
+                while let Some(&(key, wanted)) = line.front() {
                     let is_first = || {
                         class != Class::UnmatchedSend && self.admitted.iter().all(|entry| entry.1 != class)
                     };
-                    // Unmatched sends leave half of the budget to calls that can end.
-                    if used + bytes > if class == Class::UnmatchedSend { BUDGET / 2 } else { BUDGET }
-                        && !is_first()
-                    {
+                    if used + wanted > budget && !is_first() {
                         break;
                     }
+                    let bytes = wanted.min(budget.saturating_sub(used));
                     used += bytes;
                     self.admitted.push((key, class, bytes));
                     line.pop_front();

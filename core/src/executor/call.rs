@@ -48,7 +48,8 @@ impl Progress {
     pub fn header(&mut self, plan: &Plan, to: Rank, kind: Kind) -> Header {
         let mut header = self.header.with_kind(kind);
         header.opened = self.opened;
-        if let Some(peer) = self.peer(plan, to) {
+        // An eager frame may wait unread until its segment opens, so it does not count as a grant.
+        if let Some(peer) = self.peer(plan, to).filter(|_| kind != Kind::Eager) {
             peer.told = header.opened;
         }
         header
@@ -67,8 +68,8 @@ pub struct Call {
     pub plan: Arc<Plan>,
     pub progress: Progress,
     pub owned: Option<Box<dyn OwnedBuffers>>,
-    /// Whether memory is set aside for it. Until then it opens no segment.
-    pub is_admitted: bool,
+    /// The open segments that memory is set aside for; 0 until it is admitted.
+    allowance: u32,
     /// Ticks since it last moved.
     pub idle_ticks: u32,
     pub was_remarked: bool,
@@ -103,11 +104,22 @@ impl Call {
             plan,
             progress,
             owned,
-            is_admitted: false,
+            allowance: 0,
             idle_ticks: 0,
             was_remarked: false,
             passes: VecDeque::new(),
         }
+    }
+
+    pub fn admit(&mut self, bytes: usize) {
+        let most = self.plan.window.end;
+        self.allowance = bytes
+            .checked_div(self.plan.footprint / most as usize)
+            .map_or(most, |fitting| fitting.clamp(1, most as usize) as u32);
+    }
+
+    pub fn is_admitted(&self) -> bool {
+        self.allowance > 0
     }
 
     fn retired(&self) -> u32 {
@@ -140,7 +152,7 @@ impl Call {
         let Some(buffers) = buffers(&mut self.owned, self.progress.id, &mut turn.lent) else {
             return Ok(None);
         };
-        buffers.lend_all(&mut memories)?;
+        self.plan.lend(buffers, &mut memories)?;
         let (plan, progress, memories) = (&self.plan, &mut self.progress, &mut memories[..]);
         work(
             &mut self.passes,
@@ -190,7 +202,7 @@ impl Call {
         }
         let (retired, window) = (self.retired(), &self.plan.window);
         let theirs = self.progress.peers.iter().map(|peer| peer.opened).max().unwrap_or(0);
-        let wanted = theirs.saturating_sub(retired).clamp(window.start, window.end);
+        let wanted = theirs.saturating_sub(retired).clamp(window.start, window.end).min(self.allowance);
         let segments = self.progress.opened..retired.saturating_add(wanted).min(self.plan.segments);
         for segment in segments.clone() {
             self.passes.push_back(Pass::new(&self.plan, segment));
@@ -253,7 +265,7 @@ impl Call {
             return None;
         }
         let mut memories = Memories::new();
-        buffers(&mut self.owned, self.progress.id, &mut turn.lent)?.lend_all(&mut memories).ok()?;
+        plan.lend(buffers(&mut self.owned, self.progress.id, &mut turn.lent)?, &mut memories).ok()?;
         let MemoryKind::Exclusive(output) = &mut memories[plan.outputs.start].kind else { return None };
         let target =
             output[piece.starts[Side::Output as usize] as usize * dtype.size()..].get_mut(missing.clone())?;

@@ -8,24 +8,31 @@ mod ledger;
 mod mailbox;
 mod pass;
 mod pool;
+mod step;
 
 use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 use std::task::Waker;
 
+use smallvec::SmallVec;
+
 use self::admission::{Admission, Class};
 pub(crate) use self::call::Call;
+use self::call::Progress;
 use self::flow::Flow;
 use self::ledger::Log;
 use self::mailbox::{Mailbox, Offer, Posted};
 use self::pool::Pool;
-use crate::memory::staging::Staging;
-use crate::memory::{Buffers, Memories, OwnedBuffers};
+use crate::memory::staging::{Job, Staging};
+use crate::memory::{Buffers, DeviceMemory, Memories, OwnedBuffers};
 use crate::plan::program::ValueId;
 use crate::plan::{Plan, Planner};
 use crate::wire::{Answer, Header, Key, Kind};
 use crate::{CallId, Collective, Error, Outcome, Rank, Request, Signature, Team};
+
+/// A send is refused beyond this many calls with its receiver, which keeps a little for each.
+const MAX_UNFINISHED: usize = 4096;
 
 /// A driver's links to the other ranks. Each is an ordered path for frames.
 pub trait Links {
@@ -89,7 +96,33 @@ pub(crate) struct Resources {
     flow: Flow,
     pool: Pool,
     stagings: Vec<Staging<Ticket>>,
-    early: BTreeMap<(Key, u32), Vec<Early>>,
+    early: BTreeMap<(Key, u32), SmallVec<[Early; 1]>>,
+}
+
+impl Resources {
+    fn submit(
+        &mut self,
+        job: &Job<Ticket>,
+        memory: &DeviceMemory,
+        done: &mut usize,
+        call: &mut Progress,
+        waker: &Waker,
+    ) -> Result<bool, String> {
+        if job.count == 0 {
+            return Ok(true);
+        }
+        let index =
+            self.stagings.iter().take_while(|staging| !Arc::ptr_eq(&staging.device, &memory.device)).count();
+        if index == self.stagings.len() {
+            self.stagings.push(Staging::new(&memory.device)?);
+        }
+        let is_taken = self.stagings[index].take(job, call.id.0, done, waker)?;
+        if is_taken {
+            call.device_jobs += 1;
+            *done = 0;
+        }
+        Ok(is_taken)
+    }
 }
 
 pub(crate) struct Executor {
@@ -102,6 +135,8 @@ pub(crate) struct Executor {
     mailbox: Mailbox,
     /// Sends that have yet to be offered.
     unoffered: Vec<(Rank, Key)>,
+    /// For the next turn: a peer had gone ahead with a call that was then refused here.
+    fault: Option<Fault>,
     /// Unfinished calls that own their buffers.
     background: usize,
     /// Peers that a call needs a link to, each named once.
@@ -126,6 +161,7 @@ impl Executor {
             admission: Admission::default(),
             mailbox: Mailbox::default(),
             unoffered: Vec::new(),
+            fault: None,
             background: 0,
             wanted: Vec::new(),
             finished: Vec::new(),
@@ -147,6 +183,11 @@ impl Executor {
         let key = match (request.collective, request.root) {
             (Collective::Send, Some(to)) if plan.is_ok() => {
                 let (to, peers) = (team.members[to], &mut self.resources.flow.peers);
+                if peers[to].calls >= MAX_UNFINISHED {
+                    return Err(format!(
+                        "{MAX_UNFINISHED} calls with rank {to} are unfinished; await some before sending more"
+                    ));
+                }
                 peers[to].tally.messages_sent += 1;
                 Key::Sent { to, number: peers[to].tally.messages_sent }
             }
@@ -158,7 +199,20 @@ impl Executor {
                     .map_or_else(|cause| Answer::Refused(cause.clone()), |plan| Answer::Made(plan.signature));
                 let log = self.logs.entry(team.id).or_insert_with(|| Log::new(team));
                 log.unfinished += usize::from(plan.is_ok());
-                Key::Collective { team: team.id, number: log.record(answer) }
+                let (team, number) = (team.id, log.record(answer));
+                let key = Key::Collective { team, number };
+                if plan.is_err()
+                    && let Some([Early { from, header, .. }, ..]) =
+                        self.resources.early.get(&(key, 0)).map(SmallVec::as_slice)
+                {
+                    self.fault = header.signature().map(|theirs| Fault::Disagreement {
+                        team,
+                        number,
+                        rank: *from,
+                        theirs,
+                    });
+                }
+                key
             }
         };
         plan.map(|plan| (key, plan))
@@ -249,6 +303,7 @@ impl Executor {
                 self.resources.flow.peers[from].offers_received += 1;
                 let matched = self.mailbox.offer(Offer { from, number, team: header.team, tag: theirs.root });
                 self.bind(matched);
+                return Ok(());
             }
             _ => {}
         }
@@ -273,6 +328,7 @@ impl Executor {
 
     /// Does what can be done without waiting, up to a window of each call. Says whether anything moved.
     pub fn advance(&mut self, turn: &mut Turn<impl Links>) -> Result<bool, Fault> {
+        self.fault.take().map_or(Ok(()), Err)?;
         let mut moved = false;
         let Resources { stagings, pool, .. } = &mut self.resources;
         for staging in stagings {
@@ -283,14 +339,15 @@ impl Executor {
                 })?;
         }
 
-        for (key, ..) in self.admission.admit() {
-            self.calls.entry(*key).and_modify(|call| call.is_admitted = true);
+        for &(key, _, bytes) in self.admission.admit() {
+            self.calls.entry(key).and_modify(|call| call.admit(bytes));
         }
         for (to, key) in take(&mut self.unoffered) {
             let Some(call) = self.calls.get_mut(&key) else { continue };
-            let Call { plan, progress, is_admitted, .. } = &mut **call;
+            let is_admitted = call.is_admitted();
+            let Call { plan, progress, .. } = &mut **call;
             self.resources.flow.send(turn.links, to, progress.header(plan, to, Kind::Offer), &[]);
-            if !*is_admitted {
+            if !is_admitted {
                 progress.ask(plan, to, &mut self.resources.flow, turn.links);
             }
         }
@@ -340,10 +397,10 @@ impl Executor {
         self.resources.stagings.retain(|staging| staging.is_busy() || Arc::strong_count(&staging.device) > 1);
     }
 
-    /// The calls that are being worked on or wait for a message, each with the ranks that it deals with.
+    /// The calls that do not just wait for earlier ones, each with the ranks that it deals with.
     pub fn each_running(&mut self, mut visit: impl FnMut(&mut Call, &[Rank])) {
-        for (key, ..) in &self.admission.admitted {
-            if let Some(call) = self.calls.get_mut(key) {
+        for (key, call) in &mut self.calls {
+            if call.is_admitted() || matches!(key, Key::Sent { .. }) {
                 let program = call.plan.program.clone();
                 visit(call, &program.peers);
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::survey::Survey;
 use super::{is_overdue, ticks};
 use crate::plan::Preferences;
-use crate::wire::{Answer, Calls, Farewell, FromHub, Joining, ToHub, Welcome};
+use crate::wire::{Answer, Calls, Farewell, FromHub, Joining, ToHub, Wait, Welcome};
 use crate::{Error, MAX_RANKS, Rank};
 
 /// Ticks for which a broken link waits for news of a lost rank, which would explain it.
@@ -51,6 +51,7 @@ struct Member {
     silent_ticks: u32,
     /// After it has said farewell, the ranks that have yet to release it.
     held_by: Option<BTreeSet<Rank>>,
+    held_ticks: u32,
 }
 
 impl Member {
@@ -140,7 +141,8 @@ impl Hub {
 
         let seat = Seat(self.next_seat);
         self.next_seat += 1;
-        self.members.insert(seat, Member { joining, silent_ticks: 0, held_by: None });
+        self.members.insert(seat, Member { joining, silent_ticks: 0, held_by: None, held_ticks: 0 });
+        self.outbox.push_back((seat, FromHub::Ping { timeout: self.config.timeout }));
         if self.members.len() == size {
             self.form(preferences);
         }
@@ -173,7 +175,6 @@ impl Hub {
             machines: joinings().map(|joining| machine(&joining.machine)).collect(),
             preferences,
             hub_inside: self.config.inside,
-            timeout: self.config.timeout,
             patience: self.config.patience,
         };
         (0..self.config.size)
@@ -233,6 +234,8 @@ impl Hub {
             }
             ToHub::Fail(error) => self.fail(error),
             ToHub::Leave(farewell) => self.leave(rank, &farewell),
+            // The rank that hosts the hub stays until the others have hung up.
+            ToHub::Release { leaver } if Some(leaver) == self.config.inside => {}
             ToHub::Release { leaver } => self.release(leaver, rank),
         }
     }
@@ -242,7 +245,7 @@ impl Hub {
         let known = self.surveys.remove(&(team, number));
         let is_new = known.is_none();
         let mut survey = known.unwrap_or_else(|| Survey::new(members));
-        survey.answers.extend(answers.into_iter().filter(|(rank, _)| survey.members.contains(rank)));
+        answers.into_iter().for_each(|(rank, answer)| survey.note(rank, answer));
         if is_new {
             survey.silent().into_iter().for_each(|rank| self.tell(rank, FromHub::Ask { team, number }));
         }
@@ -288,16 +291,28 @@ impl Hub {
         let mut frozen = Vec::new();
         for (&seat, member) in &mut self.members {
             member.silent_ticks += 1;
+            if let Some(held_by) = member.held_by.as_ref().filter(|held_by| !held_by.is_empty()) {
+                member.held_ticks += 1;
+                if member.held_ticks == ticks(patience) {
+                    self.outbox.push_back((
+                        seat,
+                        FromHub::Late { wait: Wait::Close, ranks: held_by.iter().copied().collect() },
+                    ));
+                }
+            }
             if is_overdue(member.silent_ticks, timeout) {
                 frozen.push(seat);
             } else if self.age.is_multiple_of((ticks(timeout) / 8).clamp(1, 4)) {
-                self.outbox.push_back((seat, FromHub::Ping));
+                self.outbox.push_back((seat, FromHub::Ping { timeout }));
             }
         }
         for seat in frozen {
             self.lost(seat, format!("it has not answered for {timeout:?}; it is frozen or cut off"));
             // Should it wake up, it learns what happened.
-            self.outbox.extend(self.failure.clone().map(|error| (seat, FromHub::Failed(error))));
+            let unseated = || {
+                Error::Setup(format!("the hub gave up on this rank, which did not answer for {timeout:?}"))
+            };
+            self.outbox.push_back((seat, FromHub::Failed(self.failure.clone().unwrap_or_else(unseated))));
         }
 
         if self.seats.is_empty() && self.age == ticks(patience) {
@@ -305,7 +320,9 @@ impl Hub {
             let mut ranks = self.unclaimed();
             ranks.truncate(self.config.size - self.members.len());
             self.outbox.extend(
-                self.members.keys().map(|&seat| (seat, FromHub::Late { call: None, ranks: ranks.clone() })),
+                self.members
+                    .keys()
+                    .map(|&seat| (seat, FromHub::Late { wait: Wait::Join, ranks: ranks.clone() })),
             );
         }
         for (call, mut survey) in std::mem::take(&mut self.surveys) {
@@ -313,7 +330,13 @@ impl Hub {
             if survey.age == ticks(patience) {
                 let ranks = survey.silent();
                 survey.answers.keys().for_each(|&rank| {
-                    self.tell(rank, FromHub::Late { call: Some(call), ranks: ranks.clone() })
+                    self.tell(
+                        rank,
+                        FromHub::Late {
+                            wait: Wait::Call { team: call.0, number: call.1 },
+                            ranks: ranks.clone(),
+                        },
+                    )
                 });
             }
             self.judge(call, survey);

@@ -9,7 +9,7 @@ use crate::{Error, Rank};
 const GRACE: u32 = 2;
 
 pub struct Survey {
-    pub members: Vec<Rank>,
+    members: Vec<Rank>,
     pub answers: BTreeMap<Rank, Answer>,
     pub age: u32,
     disputed_for: u32,
@@ -18,6 +18,14 @@ pub struct Survey {
 impl Survey {
     pub fn new(members: Vec<Rank>) -> Self {
         Self { members, answers: BTreeMap::new(), age: 0, disputed_for: 0 }
+    }
+
+    /// A rank that has forgotten its call may have had it reported by another, which saw its frames.
+    pub fn note(&mut self, rank: Rank, answer: Answer) {
+        if self.members.contains(&rank) && (answer != Answer::Forgotten || !self.answers.contains_key(&rank))
+        {
+            self.answers.insert(rank, answer);
+        }
     }
 
     pub fn tick(&mut self) {

@@ -20,7 +20,7 @@ use self::model::{Choice, Question};
 use self::program::{Program, ValueId};
 use crate::algorithms::{Algorithm, recipes};
 use crate::arithmetic::{DType, Kernel, Op, OpKind, Operator};
-use crate::memory::{Access, Memory, overlap};
+use crate::memory::{Access, Buffers, Memories, Memory, overlap};
 use crate::schedule::Place;
 use crate::wire::Form;
 use crate::{Collective, Rank, ReducedOn, Request, Signature, Team};
@@ -34,6 +34,12 @@ pub const MAX_SEGMENT: u32 = 256 << 10;
 /// Plans are kept for later calls until they cover this many values, which is a few MiB.
 const CACHED_VALUES: usize = 1 << 14;
 
+type MemoryKeys = SmallVec<[(u64, DType, u64, Access); 2]>;
+
+fn memory_key(memory: &Memory) -> (u64, DType, u64, Access) {
+    (memory.len, memory.dtype, memory.shape, memory.access())
+}
+
 /// How one rank carries out one call.
 #[derive(Clone)]
 pub(crate) struct Plan {
@@ -41,6 +47,7 @@ pub(crate) struct Plan {
     pub program: Arc<Program>,
     /// The chunk of each of the program's values.
     chunks: Vec<Piece>,
+    memories: MemoryKeys,
     pub kernel: Option<Kernel>,
     /// Which of the call's memories are read, and which are written.
     pub inputs: Range<usize>,
@@ -56,6 +63,17 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// Borrows the call's buffers for a turn. Were a `bool` buffer to stand in for another, writing it
+    /// would be unsound.
+    pub fn lend<'a>(&self, buffers: &'a mut dyn Buffers, into: &mut Memories<'a>) -> Result<(), String> {
+        buffers.lend_all(into)?;
+        if into.iter().map(memory_key).eq(self.memories.iter().copied()) {
+            Ok(())
+        } else {
+            Err("a buffer changed during its call".into())
+        }
+    }
+
     pub fn piece(&self, value: ValueId, segment: u32) -> Piece {
         self.chunks[value].segment(segment, self.signature.segment_len)
     }
@@ -86,7 +104,7 @@ pub(crate) struct Planner {
 /// All that a plan depends on, but for a custom operation's code.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct PlanKey {
-    memories: SmallVec<[(u64, DType, u64, Access); 2]>,
+    memories: MemoryKeys,
     first_output: usize,
     team: u64,
     collective: Collective,
@@ -111,10 +129,7 @@ impl Planner {
         first_output: usize,
     ) -> Result<Arc<Plan>, String> {
         let key = PlanKey {
-            memories: memories
-                .iter()
-                .map(|memory| (memory.len, memory.dtype, memory.shape, memory.access()))
-                .collect(),
+            memories: memories.iter().map(memory_key).collect(),
             first_output,
             team: team.id,
             collective: request.collective,
@@ -228,6 +243,7 @@ impl Planner {
             window: if device.is_some() { most } else { window.min(most) }..most,
             footprint: if holds_nothing { 0 } else { pass_bytes * most as usize },
             hops: cost.hops,
+            memories: key.memories.clone(),
             signature,
             program,
             chunks,
@@ -286,6 +302,7 @@ fn check_root(team: &Team, request: &Request) -> Result<Rank, String> {
         }
         Some(root) => Ok(root),
         None if collective == Collective::Receive && size > 1 => Ok(team.rank),
+        None if collective.has_root() => Err(format!("{collective} needs a root")),
         None => Err(format!("{collective} needs another rank")),
     }
 }

@@ -182,7 +182,7 @@ impl Question {
             let segments = chunk.div_ceil(segment_len.into()) as f64;
             let bytes = (chunk * size as u64) as f64 / segments;
             let send = overhead.as_secs_f64() + bytes * widening / bandwidth.max(1) as f64;
-            let reduce = bytes / kernel_rate.max(1) as f64;
+            let reduce = bytes * (widest / size) as f64 / kernel_rate.max(1) as f64;
             // One segment from end to end, and the part of that for which the busiest rank is occupied.
             let pass = cost.hops as f64 * latency.as_secs_f64()
                 + cost.path as f64 * send

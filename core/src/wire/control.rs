@@ -34,8 +34,6 @@ pub struct Welcome {
     pub preferences: Preferences,
     /// The rank in whose process the hub runs.
     pub hub_inside: Option<Rank>,
-    /// Silence for this long means that the hub, or a rank, is lost.
-    pub timeout: Duration,
     /// A wait this long is worth a line on standard error.
     pub patience: Duration,
 }
@@ -72,6 +70,14 @@ pub struct Farewell {
     pub tallies: Vec<(Rank, Tally)>,
 }
 
+/// What ranks can be late for.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Wait {
+    Join,
+    Call { team: u64, number: u64 },
+    Close,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToHub {
     Pong,
@@ -99,8 +105,11 @@ pub enum ToHub {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum FromHub {
-    /// Drivers answer this themselves, since a node may be busy.
-    Ping,
+    /// Drivers answer this themselves, since a node may be busy. Silence for `timeout` means that the hub,
+    /// or a rank, is lost.
+    Ping {
+        timeout: Duration,
+    },
     Welcome(Welcome),
     Dial {
         peer: Rank,
@@ -110,9 +119,9 @@ pub enum FromHub {
         team: u64,
         number: u64,
     },
-    /// Ranks that have not made a call, or with no call, have not joined.
+    /// Ranks that this one has long been waiting for.
     Late {
-        call: Option<(u64, u64)>,
+        wait: Wait,
         ranks: Vec<Rank>,
     },
     /// A leaver's farewell, cut down to what concerns this rank.

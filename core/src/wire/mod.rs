@@ -4,7 +4,7 @@ mod control;
 mod frame;
 pub mod handshake;
 
-pub use control::{Answer, Calls, Farewell, FromHub, Joining, Tally, ToHub, Welcome};
+pub use control::{Answer, Calls, Farewell, FromHub, Joining, Tally, ToHub, Wait, Welcome};
 pub(crate) use frame::{Form, Header, Key, Kind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

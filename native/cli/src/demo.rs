@@ -1,5 +1,6 @@
 //! A tab's part in the demo is `www/page/demo.js`, which makes the same calls.
 
+use std::io::Write;
 use std::thread;
 
 use anyhow::{Result, anyhow, ensure};
@@ -28,14 +29,16 @@ type Reports = Vec<[u32; 4]>;
 impl Demo {
     pub fn execute(self) -> Result<()> {
         let (ranks, settings) = (usize::from(self.ranks), Settings::from_env()?);
-        let gpu = block_on(Gpu::open());
+        let (gpu, mut out) = (block_on(Gpu::open()), std::io::stdout());
         match &gpu {
-            Ok(gpu) => println!("Native ranks use {}.", crate::info::describe(&gpu.device().adapter_info())),
-            Err(cause) => println!("Native ranks use host kernels, as {cause}."),
+            Ok(gpu) => {
+                writeln!(out, "Native ranks use {}.", crate::info::describe(&gpu.device().adapter_info()))?
+            }
+            Err(cause) => writeln!(out, "Native ranks use host kernels, as {cause}.")?,
         }
         let hub = hub_for(ranks, self.tabs, None)?;
         if self.tabs > 0 {
-            println!("{}", invitation(&hub, self.tabs));
+            writeln!(out, "{}", invitation(&hub, self.tabs))?;
         }
 
         let results = thread::scope(|scope| {
@@ -53,8 +56,8 @@ impl Demo {
         })?;
         block_on(hub.ended())?;
 
-        println!("\nThe sum of {COUNT} f32 from each of {} ranks:\n", ranks + self.tabs);
-        println!("{:20}{:6}{:9}{:12}{:7}hash", "algorithm", "rank", "runs in", "reduced on", "wrong");
+        writeln!(out, "\nThe sum of {COUNT} f32 from each of {} ranks:\n", ranks + self.tabs)?;
+        writeln!(out, "{:20}{:6}{:9}{:12}{:7}hash", "algorithm", "rank", "runs in", "reduced on", "wrong")?;
         let mut all_agree = true;
         for (algorithm, reports) in &results[0] {
             for (rank, &[is_tab, on_device, wrong, hash]) in reports.iter().enumerate() {
@@ -62,12 +65,12 @@ impl Demo {
                     if is_tab == 1 { "a tab" } else { "native" },
                     if on_device == 1 { "device" } else { "host" },
                 );
-                println!("{algorithm:20}{rank:<6}{place:9}{kernels:12}{wrong:<7}{hash:08x}");
+                writeln!(out, "{algorithm:20}{rank:<6}{place:9}{kernels:12}{wrong:<7}{hash:08x}")?;
                 all_agree &= wrong == 0 && hash == reports[0][3];
             }
         }
         ensure!(all_agree, "the ranks' results are wrong or differ");
-        println!("\nAll ranks hold the same, right bits.");
+        writeln!(out, "\nAll ranks hold the same, right bits.")?;
         Ok(())
     }
 }

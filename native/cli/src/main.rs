@@ -55,3 +55,8 @@ fn execute(command: Command) -> Result<ExitCode> {
     }
     .map(|()| ExitCode::SUCCESS)
 }
+
+/// "1 tab", "2 tabs".
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

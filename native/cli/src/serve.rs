@@ -1,3 +1,4 @@
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -22,7 +23,7 @@ impl Serve {
         let mut settings = HubSettings::from_env(self.ranks)?;
         (settings.listen, settings.page) = (self.listen.unwrap_or(settings.listen), self.page);
         let hub = Hub::start(settings)?;
-        println!("{}", hub.url());
+        writeln!(std::io::stdout(), "{}", hub.url())?;
         Ok(hub.ended().await?)
     }
 }
@@ -35,5 +36,5 @@ pub fn hub_for(ranks: usize, tabs: usize, page: Option<PathBuf>) -> Result<Hub> 
 }
 
 pub fn invitation(hub: &Hub, tabs: usize) -> String {
-    format!("Open this address in {tabs} browser tab{}: {}", if tabs == 1 { "" } else { "s" }, hub.url())
+    format!("Open this address in {}: {}", crate::counted(tabs, "browser tab"), hub.url())
 }

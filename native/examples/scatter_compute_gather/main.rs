@@ -10,7 +10,7 @@
 
 use std::fmt::Display;
 
-use webccl::{Element, Gpu, Group, Op, wgpu};
+use webccl::{DType, Element, Gpu, Group, Op, wgpu};
 
 const COUNT: usize = 500_000;
 const ROOT: usize = 0;
@@ -36,7 +36,12 @@ async fn run<T: Element + From<u8> + Display>(group: &Group, gpu: &Gpu) -> webcc
     let (own_sum, mut sum) = (gpu.upload(&[T::from(0)]), [T::from(0)]);
 
     group.scatter((&whole, gpu.slice::<T>(&share, ..)), ROOT).await?;
-    compute(gpu, &format!("alias Real = {}; const FACTOR = {};", T::DTYPE, rank + 1), [&share, &own_sum]);
+    let enable = if T::DTYPE == DType::F64 { "enable wgpu_f64;" } else { "" };
+    compute(
+        gpu,
+        &format!("{enable} alias Real = {}; const FACTOR = {};", T::DTYPE, rank + 1),
+        [&share, &own_sum],
+    );
     group.reduce((gpu.slice::<T>(&own_sum, ..), &mut sum), Op::Sum, ROOT).await?;
     group.gather((gpu.slice::<T>(&share, ..), &mut whole), ROOT).await?;
 

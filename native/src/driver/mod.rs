@@ -167,6 +167,7 @@ impl Driver {
         self.state.lock().actions = None;
         self.nudge();
         if let Some(hub) = &self.hub {
+            hub.exited(0, "it left before the group had formed".into());
             hub.ended().await.ok();
         }
         failure

@@ -163,7 +163,7 @@ impl Network {
                         FromHub::Welcome(welcome) => rank = welcome.rank,
                         _ => {}
                     }
-                    let reply = matches!(message, FromHub::Ping).then_some(ToHub::Pong);
+                    let reply = matches!(message, FromHub::Ping { .. }).then_some(ToHub::Pong);
                     (self.notify)(Event::Hub(message));
                     reply
                 }

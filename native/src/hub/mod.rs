@@ -171,7 +171,9 @@ impl Server {
         let state = &mut *self.state.lock();
         let result = change(state);
         while let Some((seat, message)) = state.rules.poll_message() {
-            state.outboxes.get(&seat).map(|outbox| outbox.send(message));
+            if let Some(outbox) = state.outboxes.get(&seat) {
+                outbox.send(message).ok();
+            }
         }
         if state.rules.is_over() || state.failed_ticks >= LINGER {
             self.ended.send_replace(Some(state.rules.failure().cloned().map_or(Ok(()), Err)));

@@ -52,7 +52,8 @@ fn reduce(job: Job, index: u32) -> vec2<u32> {
     for (var source = job.sources.x + 1u; source < job.sources.y; source++) {
         value = combine_values(value, source_value(work[source], index));
     }
-    if job.mode == FINISH {
+    // Halves that were only compared go back to their own width, even as a partial result.
+    if job.mode == FINISH || (KIND > F32 && PARTIAL_SIZE == RAW_SIZE) {
         return finish(value, job.contributions, job.factor);
     }
     return value;

@@ -78,6 +78,8 @@ async function tour() {
   const mistakes = [
     group.allReduce(values, "mean"),
     group.allReduce("values"),
+    group.allReduce(values, "sum", { output: values }),
+    group.allReduce({ buffer: values, dtype: "f16" }),
     group.allReduce({ input: values.subarray(0, 2), output: values.subarray(1) }),
   ];
   const refusals = await Promise.all(mistakes.map((mistake) => mistake.catch(String)));

@@ -221,14 +221,21 @@ fn a_tab_splits_fuses_and_is_told_of_its_mistakes() {
         let mut values = [3_u32, 9];
         group.all_reduce(&mut values, &webccl::CustomOp::host("larger", u32::max)).await.unwrap();
         assert_eq!(values, [5, 9]);
-        for _ in 0..3 {
+        for _ in 0..5 {
             group.all_reduce(&mut [0.0], Op::Xor).await.unwrap_err();
         }
         let refusals = String::from_utf8(receive_bytes(&group, 1).await).unwrap();
-        assert_eq!(
-            refusals,
-            "WebcclError: \"mean\" is not an operation\nWebcclError: a buffer is a typed array, { buffer, dtype }, or a list of those\nWebcclError: buffers overlap; to work in place, pass one buffer"
-        );
+        let causes = [
+            "\"mean\" is not an operation",
+            "a buffer is a typed array",
+            "the options cannot have \"output\"",
+            "an array of f32 cannot hold f16",
+            "buffers overlap",
+        ];
+        assert_eq!(refusals.lines().count(), causes.len());
+        for (refusal, cause) in refusals.lines().zip(causes) {
+            assert!(refusal.starts_with(&format!("WebcclError: {cause}")), "{refusal}");
+        }
         let error = group.all_reduce(&mut [0_f32; 2], Op::Sum).await.unwrap_err();
         assert!(error.to_string().contains("rank 1 called all-reduce of 3 f32"), "{error}");
     });

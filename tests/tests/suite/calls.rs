@@ -9,7 +9,7 @@ fn a_started_call_proceeds_while_its_caller_is_blocked() {
     testing::run(2, async |group| {
         let pending = group.all_reduce(vec![1.5_f32; 3 << 20], Op::Sum).start();
         // Rank 1 polls nothing until rank 0 has the result.
-        let wait_as = |rank| drop((group.rank() == rank).then(|| finished.wait()));
+        let wait_as = |rank| (group.rank() == rank).then(|| finished.wait());
         wait_as(1);
         let (values, _) = pending.await.unwrap();
         wait_as(0);

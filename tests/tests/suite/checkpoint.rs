@@ -135,3 +135,25 @@ fn files_that_differ_or_are_damaged_fail_on_every_rank_and_replace_nothing() {
         .0
         .failed_with(&["tensor \"w\" of in", "xor has no meaning for f32"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn an_output_that_is_a_link_is_written_through_and_keeps_its_mode() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let folder = TempDir::new().unwrap();
+    let (real, link) = (folder.path().join("real"), folder.path().join("link"));
+    fs::write(&real, npy("|u1", "False", "()", &[3])).unwrap();
+    fs::set_permissions(&real, fs::Permissions::from_mode(0o600)).unwrap();
+    symlink("real", &link).unwrap();
+    assert!(
+        run(ranks(2, "all-reduce link -o link").current_dir(&folder))
+            .succeeded()
+            .stderr
+            .contains("put {rank} in the name")
+    );
+    assert!(link.is_symlink());
+    assert_eq!(
+        (fs::read(&real).unwrap(), real.metadata().unwrap().permissions().mode() & 0o777),
+        (npy("|u1", "False", "()", &[6]), 0o600)
+    );
+}

@@ -179,7 +179,7 @@ fn a_failure_of_one_ranks_gpu_reaches_every_rank() {
         let Some((gpu, other)) = testing::gpu().zip(testing::gpu()) else { return };
         let errors = on_device(2, async |group| {
             let source = if fault == "shader" {
-                "fn combine() {}"
+                "fn combine( {"
             } else {
                 "fn combine(a: u32, b: u32) -> u32 { return a; }"
             };

@@ -55,6 +55,26 @@ fn the_group_forms_despite_strays_and_wrong_settings() {
 }
 
 #[test]
+fn silence_before_the_group_has_formed_is_noticed_at_both_ends() {
+    use webccl_core::membership::{self, HubConfig};
+    use webccl_core::{Node, wire::FromHub};
+    let mut hub = membership::Hub::new(HubConfig::new(2)).unwrap();
+    let mut node = Node::joining(None);
+    hub.join(Default::default()).unwrap();
+    node.hear(hub.poll_message().unwrap().1);
+    for _ in 0..60 {
+        hub.tick();
+        node.tick();
+    }
+    let last = std::iter::from_fn(|| hub.poll_message()).last();
+    assert!(matches!(last, Some((_, FromHub::Failed(Error::Setup(_))))), "{last:?}");
+    assert!(matches!(
+        node.poll_formed(std::task::Waker::noop()),
+        std::task::Poll::Ready(Err(Error::HubLost { .. }))
+    ));
+}
+
+#[test]
 fn listening_beyond_loopback_is_refused() {
     let mut settings = HubSettings::new(2);
     settings.listen = "0.0.0.0:0".into();

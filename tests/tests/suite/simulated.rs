@@ -240,3 +240,41 @@ fn damaged_frames_never_cause_a_panic() {
     }
     assert!(failures > 500, "the damage was mostly harmless: {failures}");
 }
+
+#[test]
+fn a_refused_call_fails_the_group_even_if_the_others_frames_came_first() {
+    let mut simulator = Simulator::new(Setup::new(2));
+    let reduce = Request { root: Some(0), collective: Collective::Reduce, ..sum() };
+    for value in [1, 2] {
+        simulator.start(1, &reduce, vec![value]);
+    }
+    simulator.run_for(Duration::from_millis(1));
+    simulator.start(0, &reduce, (vec![0], vec![0, 0]));
+    let retry = simulator.start(0, &reduce, vec![0]);
+    assert!(matches!(simulator.wait::<Vec<i32>>(0, retry).0, Err(Error::RankFailed { rank: 0, .. })));
+}
+
+#[test]
+fn a_large_unmatched_send_is_remarked_on_and_holds_up_no_small_one() {
+    let mut simulator = Simulator::new(Setup::new(2));
+    let message = |collective, peer, tag| Request { root: Some(peer), tag, ..Request::new(collective) };
+    let large = simulator.start(0, &message(Collective::Send, 1, 1), Hollow(1 << 23));
+    let small = simulator.start(0, &message(Collective::Send, 1, 2), Hollow(1));
+    simulator.wait::<Hollow>(0, small).0.unwrap();
+    simulator.run_for(Duration::from_secs(31));
+    assert_eq!(simulator.notices, ["webccl: after 30s, a send of 8388608 f32 with tag 1 waits for rank 1"]);
+    simulator.start(1, &message(Collective::Receive, 0, 1), Hollow(1 << 23));
+    simulator.wait::<Hollow>(0, large).0.unwrap();
+}
+
+#[test]
+fn a_rank_that_waits_to_close_names_the_one_that_is_behind() {
+    let mut simulator = Simulator::new(Setup::new(2));
+    let broadcast = Request { root: Some(0), ..Request::new(Collective::Broadcast) };
+    simulator.start(0, &broadcast, vec![1]);
+    simulator.leave(0);
+    simulator.run_for(Duration::from_secs(31));
+    assert_eq!(simulator.notices, ["webccl: after 30s, closing the group waits for rank 1"]);
+    simulator.start(1, &broadcast, vec![0]);
+    assert_eq!(simulator.close(0), Ok(()));
+}

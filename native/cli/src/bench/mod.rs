@@ -21,13 +21,13 @@ const BATCH_SECONDS: f64 = 0.03;
 pub struct Bench {
     /// all-reduce, reduce, reduce-scatter, broadcast, all-gather, gather, scatter, all-to-all, barrier, or
     /// send, in which each rank sends to the next and receives from the one before
-    #[arg(value_parser = |name: &str| name.parse::<Collective>().map_err(|_| "no such collective"))]
+    #[arg(value_parser = |name: &str| name.parse::<Collective>().map_err(|_| "see --help for the collectives"))]
     collective: Collective,
     /// Sizes of the largest buffer that a rank holds; K, M and G are powers of 1024
     #[arg(long, value_delimiter = ',', default_value = "32,1K,64K,1M,16M", value_parser = parse_size)]
     bytes: Vec<usize>,
     /// f16, bf16, f32, f64, i8 to i64, u8 to u64, bool
-    #[arg(long, default_value = "f32", value_parser = |name: &str| name.parse::<DType>().map_err(|_| "no such type"))]
+    #[arg(long, default_value = "f32", value_parser = |name: &str| name.parse::<DType>().map_err(|_| "the types are f16, bf16, f32, f64, i8 to i64, u8 to u64, bool"))]
     dtype: DType,
     /// sum, prod, min, max, avg, and, or, xor
     #[arg(long, default_value = "sum", value_parser = parse_op)]

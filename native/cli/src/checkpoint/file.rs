@@ -129,8 +129,13 @@ impl Output {
         if let Some(other) = ["npy", "safetensors"].into_iter().find(is_other) {
             bail!("the output keeps the input's format, which is .{ours} and not .{other}");
         }
-        // Replacing a device or a folder is never what was meant.
-        ensure!(path.metadata().map_or(true, |found| found.is_file()), "it is not a regular file");
+        ensure!(!path.to_string_lossy().ends_with(std::path::is_separator), "it names a folder");
+        // An existing output is treated as `cp` would: through links, and not against its permissions.
+        let path = if path.symlink_metadata().is_ok() { path.canonicalize()? } else { path.into() };
+        if let Ok(existing) = path.metadata() {
+            ensure!(existing.is_file(), "it is not a regular file");
+            File::options().write(true).open(&path)?;
+        }
         let mut file = AtomicWriteFile::open(path)?;
         file.write_all(&like.header)?;
         Ok(Self { layout: like.layout.clone(), file, unordered: Vec::new() })
@@ -153,7 +158,7 @@ impl Output {
         Ok(())
     }
 
-    /// Gets all of it onto the disk, so that committing has nothing left to fail at.
+    /// Gets all of it onto the disk, so that committing has little left to fail at.
     pub fn finish(&mut self) -> Result<()> {
         if let Some(entry) = &self.layout.fortran {
             self.file.write_all(&npy::reverse_axes(

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail};
 use webccl::{DType, Gpu, Group, Op, ReducedOn, Settings};
 
 use self::file::{Entry, Input, Output};
+use crate::counted;
 use crate::tensor::{Memory, Tensor};
 
 /// Tensors of one type are reduced together, this many bytes at a time, whatever the files' size.
@@ -26,7 +27,7 @@ pub struct AllReduce {
     /// The file to write, which is replaced only if all goes well; {rank} is replaced by the rank
     #[arg(short, long)]
     output: String,
-    /// sum, prod, min, max, avg, and, or, xor
+    /// sum, prod, min, max, avg, and, or, xor. Means of integers and bools are rounded toward zero
     #[arg(long, default_value = "sum", value_parser = crate::bench::parse_op)]
     op: Op,
     /// Where the tensors are reduced
@@ -46,13 +47,22 @@ impl AllReduce {
         let (written, summary) =
             self.reduce(&group, &input, &output).await.map_err(|error| group.abort(format!("{error:#}")))?;
         group.barrier().await?;
-        let is_first = group.rank() == 0;
-        group.close().await?;
-        written.commit().with_context(|| format!("cannot replace {}", output.display()))?;
-        if is_first {
+        written.commit().map_err(|error| {
+            group.abort(format!(
+                "cannot replace {}, though other ranks may have replaced theirs: {error}",
+                output.display()
+            ))
+        })?;
+        group.barrier().await?;
+        if group.rank() == 0 {
             eprintln!("Wrote {}: {summary}", output.display());
         }
-        Ok(())
+        if group.size() == 1 {
+            eprintln!(
+                "This was the only rank. To combine N files, use: webccl run -n N -- webccl all-reduce 'in{{rank}}' ..."
+            );
+        }
+        Ok(group.close().await?)
     }
 
     /// Writes the whole result beside the output, and sums up what was done.
@@ -68,7 +78,7 @@ impl AllReduce {
         let mut by_type = BTreeMap::<DType, Vec<(&String, &Entry)>>::new();
         entries.iter().for_each(|(name, entry)| by_type.entry(entry.dtype).or_default().push((name, entry)));
         let mut progress = Progress::new(group, entries.values().map(Entry::len).sum());
-        let mut summary = Vec::new();
+        let mut summary = vec![format!("the {} over {}", self.op, counted(group.size(), "rank"))];
         for (dtype, tensors) in by_type {
             // The mean of bools, rounded toward zero like any integer's. Checkpoints hold masks as bools.
             let op = if (dtype, self.op) == (DType::Bool, Op::Avg) { Op::Min } else { self.op };
@@ -85,14 +95,11 @@ impl AllReduce {
                 sink.write(&batch, tensor.download(group).await?).with_context(writing)?;
                 progress.advance(len);
             }
-            let (count, place) = (tensors.len(), reduced_on.unwrap_or(ReducedOn::Host));
-            summary.push(format!(
-                "{count} {dtype} tensor{} reduced on the {place}",
-                if count == 1 { "" } else { "s" }
-            ));
+            let tensors = counted(tensors.len(), &format!("{dtype} tensor"));
+            summary.push(format!("{tensors} reduced on the {}", reduced_on.unwrap_or(ReducedOn::Host)));
         }
         sink.finish().with_context(writing)?;
-        Ok((sink, format!("the {} of {} files; {}", self.op, group.size(), summary.join(", "))))
+        Ok((sink, summary.join(", ")))
     }
 }
 
@@ -133,6 +140,12 @@ async fn compare_with_first_rank(group: &Group, path: &Path, ours: &BTreeMap<Str
     group.broadcast(&mut text, 0).await?;
     let (their_path, theirs): (String, BTreeMap<String, Entry>) = serde_json::from_slice(&text)?;
 
+    if their_path == path
+        && group.rank() > 0
+        && std::env::var("LOCAL_RANK").is_ok_and(|local| local == group.rank().to_string())
+    {
+        eprintln!("This rank reads {path}, as rank 0 does. For a file of its own, put {{rank}} in the name.");
+    }
     for name in ours.keys().chain(theirs.keys()) {
         let [here, there] =
             [ours, &theirs].map(|entries| entries.get(name).map(|entry| (entry.dtype, &entry.shape)));

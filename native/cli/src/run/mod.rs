@@ -110,7 +110,7 @@ impl Run {
         if rank == 0 && std::io::stderr().is_terminal() {
             command.env(SHOW_PROGRESS, "1");
         }
-        // Outside the terminal's foreground, reading from it would stop the rank without a word.
+        // Ranks run outside the terminal's foreground, and cannot read from it.
         command.stdin(if rank == 0 && !std::io::stdin().is_terminal() {
             Stdio::inherit()
         } else {

@@ -2,20 +2,33 @@
 
 use std::io;
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{SigHandler, Signal, killpg};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub fn isolate(command: &mut Command) {
     command.process_group(0);
-    // A launcher that is killed outright cannot clean up, so the kernel does.
-    #[cfg(target_os = "linux")]
+    let prepare = || {
+        // Reading the terminal from the background then fails, where it would stop the rank without a word.
+        ignore(Signal::SIGTTIN)?;
+        // A launcher that is killed outright cannot clean up, so the kernel does.
+        #[cfg(target_os = "linux")]
+        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+        Ok(())
+    };
     #[allow(unsafe_code)]
-    // SAFETY: the closure makes one system call and does not allocate, which is safe after a fork.
+    // SAFETY: the closure only makes system calls and does not allocate, which is safe after a fork.
     unsafe {
-        command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?));
+        command.pre_exec(prepare);
     }
+}
+
+/// Says whether the signal was ignored already.
+#[allow(unsafe_code)]
+fn ignore(signal: Signal) -> nix::Result<bool> {
+    // SAFETY: no handler is installed, and the old one is not called.
+    Ok(matches!(unsafe { nix::sys::signal::signal(signal, SigHandler::SigIgn) }?, SigHandler::SigIgn))
 }
 
 /// A rank's process and its descendants. Dropping it kills them.
@@ -39,14 +52,14 @@ impl Drop for Family {
 
 /// Waits until the launcher is told to end, and gives the exit code that shells use for that.
 pub fn interrupt() -> io::Result<impl Future<Output = u8>> {
-    let [interrupt, terminate, hangup] =
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-    let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
+    // Under nohup, hangups stay ignored.
+    let hangup = if ignore(Signal::SIGHUP)? { None } else { Some(signal(SignalKind::hangup())?) };
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
         128 + tokio::select! {
             _ = interrupt.recv() => Signal::SIGINT,
             _ = terminate.recv() => Signal::SIGTERM,
-            _ = hangup.recv() => Signal::SIGHUP,
+            Some(()) = async { hangup?.recv().await } => Signal::SIGHUP,
         } as u8
     })
 }

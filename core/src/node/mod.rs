@@ -1,19 +1,19 @@
-//! One rank's whole state: its executor, and its side of the talk with the hub.
+//! One rank's whole state, as its driver sees it. This file has its calls.
+
+mod membership;
+mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
-use crate::error::name_ranks;
 use crate::executor::{Executor, Fault};
-use crate::membership::{HubConfig, is_overdue, ticks};
+use crate::membership::HubConfig;
 use crate::memory::{Buffers, OwnedBuffers};
 use crate::plan::{Plan, Planner, Preferences};
-use crate::wire::{Answer, Farewell, FromHub, Key, ToHub, Welcome};
+use crate::wire::{Answer, Farewell, Key, ToHub, Welcome};
 use crate::{CallId, Error, Links, Outcome, Rank, ReducedOn, Request, Result, Team, Turn};
-
-/// Ticks without progress after which a call is reported to the hub, which compares it with the others'.
-const DOUBT: u32 = 2;
 
 /// What a node wants its driver to do.
 #[derive(Debug)]
@@ -66,14 +66,15 @@ pub struct Node {
     asked: Vec<(u64, u64)>,
     /// Ranks that have left, and whether this one has released them.
     leavers: BTreeMap<Rank, (Farewell, bool)>,
+    /// How long the hub may be silent, once it has said so, and for how long it has been.
+    timeout: Option<Duration>,
     silent_ticks: u32,
-    closing_ticks: u32,
 }
 
 impl Node {
     /// A rank that is a whole group, and has no hub.
     pub fn alone(preferences: Preferences, kernels: Option<ReducedOn>) -> Self {
-        let HubConfig { timeout, patience, .. } = HubConfig::new(1);
+        let patience = HubConfig::new(1).patience;
         let group = Welcome {
             rank: 0,
             epoch: 0,
@@ -81,7 +82,6 @@ impl Node {
             machines: vec![0],
             preferences,
             hub_inside: None,
-            timeout,
             patience,
         };
         Self::of(group, kernels)
@@ -116,8 +116,8 @@ impl Node {
             dialled: BTreeSet::new(),
             asked: Vec::new(),
             leavers: BTreeMap::new(),
+            timeout: None,
             silent_ticks: 0,
-            closing_ticks: 0,
         }
     }
 
@@ -345,199 +345,9 @@ impl Node {
         moved
     }
 
-    /// Of two ranks that listen, the higher dials. One that cannot listen always does, and two of those
-    /// meet at the hub.
-    fn link(&mut self, peer: Rank, is_first_to_know: bool) {
-        let me = self.rank();
-        let (Some(ours), Some(theirs)) = (self.group.addresses.get(me), self.group.addresses.get(peer))
-        else {
-            return;
-        };
-        let dials = |from: &Option<String>, to: &Option<String>, is_higher: bool| {
-            from.is_none() || (to.is_some() && is_higher)
-        };
-        let (we_dial, they_dial) = (dials(ours, theirs, me > peer), dials(theirs, ours, peer > me));
-        if peer != me && self.dialled.insert(peer) {
-            if we_dial {
-                self.actions.push_back(Action::Dial { peer, address: theirs.clone() });
-            }
-            if they_dial && is_first_to_know {
-                self.tell(ToHub::Summon { peer });
-            }
-        }
-    }
-
     /// The next thing for the driver to do.
     pub fn poll_action(&mut self) -> Option<Action> {
         self.actions.pop_front()
-    }
-
-    /// Takes a message from the hub.
-    pub fn hear(&mut self, message: FromHub) {
-        self.silent_ticks = 0;
-        match message {
-            FromHub::Ping => {}
-            FromHub::Welcome(group) => {
-                let size = group.addresses.len();
-                if self.phase != Phase::Joining || group.rank >= size || group.machines.len() != size {
-                    return self.hub_lost("it described a group that makes no sense".into());
-                }
-                self.enter(Phase::Working);
-                *self = Self { has_hub: true, ..Self::of(group, self.kernels) };
-            }
-            FromHub::Dial { peer } => self.link(peer, false),
-            FromHub::Ask { team, number } => {
-                self.asked.push((team, number));
-                self.answer_hub();
-            }
-            FromHub::Late { call: None, ranks } => {
-                self.notice(&format!("the group waits for {} to join", name_ranks(&ranks)))
-            }
-            FromHub::Late { call: Some((team, number)), ranks } => {
-                if let Some(call) = self.executor.call_mut(Key::Collective { team, number }) {
-                    call.was_remarked = true;
-                    let line =
-                        format!("call {number}, {}, waits for {}", call.plan.signature, name_ranks(&ranks));
-                    self.notice(&line);
-                }
-            }
-            FromHub::Left { leaver, farewell } if leaver < self.group.addresses.len() => {
-                self.leavers.insert(leaver, (farewell, false));
-                self.review_leavers();
-            }
-            FromHub::Left { .. } => {}
-            FromHub::Released => self.enter(Phase::Over),
-            FromHub::Failed(error) => self.end(error),
-        }
-    }
-
-    fn notice(&mut self, line: &str) {
-        self.actions.push_back(Action::Notice(format!("webccl: after {:?}, {line}", self.group.patience)));
-    }
-
-    fn answer_hub(&mut self) {
-        for (team, number) in std::mem::take(&mut self.asked) {
-            match self.executor.answer(team, number) {
-                Some((calls, answer)) => {
-                    self.tell(ToHub::Report { calls, answers: vec![(self.rank(), answer)] })
-                }
-                None => self.asked.push((team, number)),
-            }
-        }
-    }
-
-    /// Releases the leavers that this rank no longer needs, and fails if it needs more of one.
-    fn review_leavers(&mut self) {
-        if self.leavers.is_empty() || !self.is_running() {
-            return;
-        }
-        let mut result =
-            self.executor.check_receives(|rank| self.leavers.get(&rank).map(|(farewell, _)| farewell));
-        for (&leaver, (farewell, is_released)) in &mut self.leavers {
-            match self.executor.is_level_with(leaver, farewell) {
-                Ok(true) if !std::mem::replace(is_released, true) => {
-                    self.actions.push_back(Action::Tell(ToHub::Release { leaver }))
-                }
-                Ok(_) => {}
-                Err(error) => result = Err(error),
-            }
-        }
-        if let Err(error) = result {
-            self.fail(error);
-        }
-    }
-
-    fn end(&mut self, error: Error) {
-        if self.phase != Phase::Over {
-            self.has_hub = false;
-            self.fail(error);
-            self.enter(Phase::Over);
-        }
-    }
-
-    /// The control socket has closed.
-    pub fn hub_lost(&mut self, cause: String) {
-        // A launcher goes once its own ranks have left. A rank that is done too can still close cleanly.
-        let all_released =
-            !self.leavers.is_empty() && self.leavers.values().all(|&(_, is_released)| is_released);
-        self.is_done_without_hub |= self.is_running() && all_released && self.executor.unfinished() == 0;
-        self.end(Error::HubLost { inside: self.group.hub_inside, cause });
-    }
-
-    /// A link has closed, or could not be opened.
-    pub fn link_lost(&mut self, peer: Rank, cause: String) {
-        if self.phase != Phase::Over
-            && self.failure.is_none()
-            && !self.leavers.get(&peer).is_some_and(|&(_, is_released)| is_released)
-        {
-            self.tell(ToHub::LinkLost { peer, cause });
-        }
-    }
-
-    /// Lets one [`TICK`](crate::membership::TICK) pass.
-    pub fn tick(&mut self) {
-        self.executor.forget_devices();
-        self.silent_ticks = self.silent_ticks.saturating_add(1);
-        if self.has_hub && self.phase != Phase::Joining && is_overdue(self.silent_ticks, self.group.timeout) {
-            self.hub_lost(format!("it has not answered for {:?}", self.group.timeout));
-        }
-
-        let patience = ticks(self.group.patience);
-        let (mut doubts, mut lines) = (Vec::new(), Vec::new());
-        self.executor.each_running(|call, peers| {
-            call.idle_ticks = call.idle_ticks.saturating_add(1);
-            let (signature, peers) =
-                (
-                    call.plan.signature,
-                    || if peers.is_empty() { "any rank".into() } else { name_ranks(peers) },
-                );
-            match call.progress.key {
-                Key::Collective { team, number } if call.idle_ticks == DOUBT => doubts.push((team, number)),
-                // The hub names ranks that are late. This is for a call that all have entered.
-                Key::Collective { number, .. }
-                    if call.idle_ticks == patience + 4 * DOUBT && !call.was_remarked =>
-                {
-                    lines.push(format!(
-                        "call {number}, {signature}, has stalled with {}; is every rank awaiting it?",
-                        peers()
-                    ));
-                }
-                Key::Sent { .. } if call.idle_ticks == patience => {
-                    lines.push(format!("a send of {signature} waits for {}", peers()))
-                }
-                Key::Received { .. } if call.idle_ticks == patience => {
-                    lines.push(format!("a receive of {signature} waits for {}", peers()))
-                }
-                _ => {}
-            }
-        });
-        self.closing_ticks += u32::from(self.phase == Phase::Leaving);
-        if self.phase == Phase::Leaving && self.closing_ticks == patience {
-            lines.push("closing waits for the other ranks to finish the calls that this one made".into());
-        }
-        lines.iter().for_each(|line| self.notice(line));
-        self.asked.extend(doubts);
-        self.answer_hub();
-    }
-
-    /// Starts to leave the group, once the background calls have ended.
-    pub fn close(&mut self) {
-        if self.phase < Phase::Closing {
-            if self.executor.unfinished() > self.executor.background() {
-                self.abort("it closed the group during a call");
-                self.is_failure_known = false;
-            }
-            self.phase = if self.phase == Phase::Joining { Phase::Over } else { Phase::Closing };
-        }
-    }
-
-    /// Ready when the links may be closed, with the group's failure and whether the caller has seen it.
-    pub fn poll_closed(&mut self, waker: &Waker) -> Poll<Option<(Error, bool)>> {
-        if self.phase != Phase::Over {
-            return self.wait(waker);
-        }
-        let failure = self.failure.clone().filter(|_| !self.is_done_without_hub);
-        Poll::Ready(failure.map(|error| (error, std::mem::replace(&mut self.is_failure_known, true))))
     }
 
     /// Whether a call moves without being polled.
