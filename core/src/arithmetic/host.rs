@@ -146,30 +146,30 @@ fn run<N: Number, C: Combine<N::Partial>>(job: Job) {
 }
 
 #[inline(always)]
-fn fold<S: Simd, N: Number, C: Combine<N::Partial>>(_: S, Job { sources, target, finish }: Job) {
+fn fold<S: Simd, N: Number, C: Combine<N::Partial>>(simd: S, Job { sources, target, finish }: Job) {
     let size = BLOCK * if finish.is_some() { size_of::<N::Raw>() } else { size_of::<N::Partial>() };
     let Some((first, rest)) = sources.split_first() else { return };
     for (block, target) in target.chunks_exact_mut(size).enumerate() {
-        let mut results = load::<N>(first, block, target);
+        let mut results = load::<N>(simd.level(), first, block, target);
         for source in rest {
-            let next = load::<N>(source, block, target);
+            let next = load::<N>(simd.level(), source, block, target);
             for (result, next) in results.iter_mut().zip(next) {
                 *result = C::combine(*result, next);
             }
         }
         match finish {
-            Some(finish) => write(&N::finish(results, finish), target),
+            Some(finish) => write(&N::finish(simd.level(), results, finish), target),
             None => write(&results, target),
         }
     }
 }
 
 #[inline(always)]
-fn load<N: Number>(source: &Operand, block: usize, target: &[u8]) -> [N::Partial; BLOCK] {
+fn load<N: Number>(level: Level, source: &Operand, block: usize, target: &[u8]) -> [N::Partial; BLOCK] {
     match *source {
         Operand::Partial(bytes) => read(bytes, block),
-        Operand::Raw(bytes) => N::widen(read(bytes, block)),
-        Operand::Target => N::widen(read(target, 0)),
+        Operand::Raw(bytes) => N::widen(level, read(bytes, block)),
+        Operand::Target => N::widen(level, read(target, 0)),
     }
 }
 

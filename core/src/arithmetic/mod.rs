@@ -1,6 +1,7 @@
 //! Element types, operations, and the rules that host and WGSL kernels both follow.
 
 mod custom;
+mod halves;
 mod host;
 mod numbers;
 

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
-use half::slice::HalfFloatSliceExt;
+use fearless_simd::Level;
 use half::{bf16, f16};
 
 use super::OpKind;
@@ -33,8 +33,8 @@ impl Finish {
 pub trait Number {
     type Raw: Pod;
     type Partial: Pod;
-    fn widen(raw: [Self::Raw; BLOCK]) -> [Self::Partial; BLOCK];
-    fn finish(partial: [Self::Partial; BLOCK], finish: Finish) -> [Self::Raw; BLOCK];
+    fn widen(level: Level, raw: [Self::Raw; BLOCK]) -> [Self::Partial; BLOCK];
+    fn finish(level: Level, partial: [Self::Partial; BLOCK], finish: Finish) -> [Self::Raw; BLOCK];
 }
 
 pub trait Combine<T> {
@@ -77,12 +77,12 @@ macro_rules! number {
             type Partial = $partial;
 
             #[inline(always)]
-            fn widen($values: [$raw; BLOCK]) -> [$partial; BLOCK] {
+            fn widen(_: Level, $values: [$raw; BLOCK]) -> [$partial; BLOCK] {
                 $widen
             }
 
             #[inline(always)]
-            fn finish($sums: [$partial; BLOCK], $how: Finish) -> [$raw; BLOCK] {
+            fn finish(_: Level, $sums: [$partial; BLOCK], $how: Finish) -> [$raw; BLOCK] {
                 $finish
             }
         }
@@ -152,24 +152,25 @@ macro_rules! floats {
 
 floats!(f32, 0x7fc0_0000_u32; f64, 0x7ff8_0000_0000_0000_u64);
 
-number!(
-    f16, f16 => f32,
-    |raw| {
-        let mut wide = [0.0; BLOCK];
-        raw.convert_to_f32_slice(&mut wide);
-        wide
-    },
-    |partial, finish| {
-        let mut narrow = [f16::ZERO; BLOCK];
-        narrow.convert_from_f32_slice(&f32::finish(partial, finish));
-        narrow
+impl Number for f16 {
+    type Raw = f16;
+    type Partial = f32;
+
+    #[inline(always)]
+    fn widen(level: Level, raw: [f16; BLOCK]) -> [f32; BLOCK] {
+        super::halves::widen(level, raw)
     }
-);
+
+    #[inline(always)]
+    fn finish(level: Level, partial: [f32; BLOCK], finish: Finish) -> [f16; BLOCK] {
+        super::halves::narrow(level, f32::finish(level, partial, finish))
+    }
+}
 
 number!(
     bf16, u16 => f32,
     |raw| each(raw, |bits| f32::from_bits(u32::from(bits) << 16)),
-    |partial, finish| each(f32::finish(partial, finish), |result| {
+    |partial, finish| each(f32::finish(Level::baseline(), partial, finish), |result| {
         let bits = result.to_bits();
         ((bits + 0x7fff + ((bits >> 16) & 1)) >> 16) as u16
     })

@@ -23,17 +23,22 @@ fn exponent_field(x: u32) -> u32 {
     return magnitude(x) >> 23u;
 }
 
-// A finite magnitude is significand * 2^(exponent - 150), with the significand's top bit at 23.
+// A finite magnitude is significand * 2^(exponent - 150).
 struct Unpacked {
     significand: u32,
     exponent: i32,
 }
 
-fn unpack_nonzero(x: u32) -> Unpacked {
+fn unpack(x: u32) -> Unpacked {
     let field = exponent_field(x);
-    let significand = (x & 0x7fffffu) | (min(field, 1u) << 23u);
-    let shift = countLeadingZeros(significand) - 8u;
-    return Unpacked(significand << shift, i32(max(field, 1u)) - i32(shift));
+    return Unpacked((x & 0x7fffffu) | (min(field, 1u) << 23u), i32(max(field, 1u)));
+}
+
+// With the significand's top bit at 23, for a subnormal too.
+fn unpack_nonzero(x: u32) -> Unpacked {
+    let plain = unpack(x);
+    let shift = countLeadingZeros(plain.significand) - 8u;
+    return Unpacked(plain.significand << shift, plain.exponent - i32(shift));
 }
 
 // Shifts right, and sets the lowest bit if a set bit was lost, which is all that rounding needs of them.
@@ -68,14 +73,11 @@ fn add_f32(a: u32, b: u32) -> u32 {
     if magnitude(large) >= INFINITY {
         return select(large, NAN, (a ^ b) == SIGN);
     }
-    if magnitude(small) == 0u {
-        return select(large, a & b, magnitude(large) == 0u);
-    }
-    let x = unpack_nonzero(large);
-    let y = unpack_nonzero(small);
+    let x = unpack(large);
+    let y = unpack(small);
     let term = shift_sticky(y.significand << 6u, u32(x.exponent - y.exponent));
     let sum = (x.significand << 6u) + select(term, 0u - term, (a ^ b) >= SIGN);
-    return select(round_to_f32(large & SIGN, x.exponent + 1, max(sum, 1u)), 0u, sum == 0u);
+    return select(round_to_f32(large & SIGN, x.exponent + 1, max(sum, 1u)), a & b & SIGN, sum == 0u);
 }
 
 // The 64-bit product, low word first.

@@ -23,6 +23,8 @@ struct Job {
     factor: u32,
     // The words from the first source to after the last.
     sources: vec2<u32>,
+    // The first two of them, which most jobs end with, so that no element has to read them again.
+    leading: vec2<u32>,
 }
 
 fn low_bytes(size: u32) -> u32 {
@@ -48,9 +50,21 @@ fn source_value(source: u32, index: u32) -> vec2<u32> {
 }
 
 fn reduce(job: Job, index: u32) -> vec2<u32> {
-    var value = source_value(work[job.sources.x], index);
-    for (var source = job.sources.x + 1u; source < job.sources.y; source++) {
-        value = combine_values(value, source_value(work[source], index));
+    var value = source_value(job.leading.x, index);
+    var source = job.leading.y;
+    var word = job.sources.x + 1u;
+    // Tested at the end, since an emulated adapter runs the whole body once more after a test at the start.
+    if word < job.sources.y {
+        loop {
+            value = combine_values(value, source_value(source, index));
+            word++;
+            if word < job.sources.y {
+                source = work[word];
+            }
+            continuing {
+                break if word == job.sources.y;
+            }
+        }
     }
     // Halves that were only compared go back to their own width, even as a partial result.
     if job.mode == FINISH || (KIND > F32 && PARTIAL_SIZE == RAW_SIZE) {
@@ -70,7 +84,7 @@ fn make_packed_word(job: Job, size: u32, word: u32) {
         if index < job.count {
             var value: u32;
             if job.mode == COPY {
-                value = load(work[job.sources.x] / 2u + index, 1u).x;
+                value = load(job.leading.x / 2u + index, 1u).x;
             } else {
                 value = reduce(job, index).x;
             }
@@ -92,7 +106,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let record = work[32u + 2u * group.x];
     let first = work[33u + 2u * group.x];
     let sources = vec2(record + 6u, record + 6u + work[record + 5u]);
-    let job = Job(work[record], work[record + 1u], work[record + 2u], work[record + 3u], work[record + 4u], sources);
+    let leading = vec2(work[sources.x], work[sources.x + 1u]);
+    let job = Job(
+        work[record], work[record + 1u], work[record + 2u], work[record + 3u], work[record + 4u], sources, leading,
+    );
     let size = select(select(PARTIAL_SIZE, RAW_SIZE, job.mode == FINISH), 1u, job.mode == COPY);
     let end = min(first + WORKGROUP_WORDS, (job.result % 4u + job.count * size + 3u) / 4u);
 
