@@ -6,7 +6,7 @@ use webccl_tests::process::{ranks, repository, run};
 use webccl_tests::targets::{Targets, median};
 
 /// The contestants alternate this often, and the median of each is reported.
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 11;
 
 /// Sizes, and the speed-up wanted at each.
 const TARGETS: [(usize, f64); 8] = [
@@ -31,7 +31,7 @@ fn main() -> ExitCode {
 
     println!(
         "| bytes | {}, µs | webccl, µs | speed-up | target | |",
-        version.lines().next().unwrap().replace("mpirun ", "")
+        version.lines().next().unwrap().replace("mpirun (Open MPI)", "Open MPI")
     );
     println!("|--:|--:|--:|--:|--:|---|");
     let mut targets = Targets::default();

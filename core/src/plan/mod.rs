@@ -87,7 +87,7 @@ impl Plan {
     /// A receive's plan, for the rank that turned out to be the sender.
     pub fn with_sender(&self, sender: Rank) -> Self {
         let schedule = (recipes(Collective::Receive)[0].schedule)(&message_place(Collective::Receive));
-        let program = Program::compile(&schedule, &[sender; 2], [0, self.outputs.len()]);
+        let program = Program::compile(&schedule, &[sender; 2], [0, self.outputs.len()], false);
         Self { program: Arc::new(program), ..self.clone() }
     }
 }
@@ -174,6 +174,7 @@ impl Planner {
         let layout = Layout::new(team, request, [length(&inputs), length(&outputs)], key.first_output == 0)?;
 
         let used = || outputs.clone().chain(inputs.clone());
+        let device = used().find(|&index| memories[index].on_device().is_some());
         let first = &memories[if inputs.is_empty() { outputs.start } else { inputs.start }];
         let dtype = if collective == Collective::Barrier { DType::U8 } else { first.dtype };
         let kernel = match &request.operator {
@@ -203,7 +204,8 @@ impl Planner {
         let Choice { recipe, channels, cost, segment_len, window } =
             question.answer(&place, &self.preferences)?;
         let schedule = (recipe.schedule)(&Place { channels: channels.into(), ..place });
-        let program = Arc::new(Program::compile(&schedule, members, [inputs.len(), outputs.len()]));
+        let program =
+            Arc::new(Program::compile(&schedule, members, [inputs.len(), outputs.len()], device.is_some()));
         let chunks: Vec<_> =
             program.values.iter().map(|value| layout.chunk(value.side, value.chunk, cost.parts)).collect();
 
@@ -213,7 +215,6 @@ impl Planner {
             .map_err(|_| "the buffer is too large")?;
         let pass_bytes = (program.held * longest.min(segment_len.into()) as usize * widest).max(1);
         let most = ((WINDOW_BYTES / pass_bytes).clamp(1, 1024) as u32).min(segments);
-        let device = used().find(|&index| memories[index].on_device().is_some());
         let holds_nothing = collective == Collective::Send && memories[0].slice().is_some();
         let list_shape = || used().map(|index| memories[index].shape).find(|&shape| shape != 0).unwrap_or(0);
         let signature = Signature {

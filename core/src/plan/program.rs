@@ -70,7 +70,12 @@ pub struct Program {
 
 impl Program {
     /// Compiles for a rank with this many input and output buffers.
-    pub fn compile(schedule: &Schedule, members: &[Rank], [inputs, outputs]: [usize; 2]) -> Self {
+    pub fn compile(
+        schedule: &Schedule,
+        members: &[Rank],
+        [inputs, outputs]: [usize; 2],
+        uses_device: bool,
+    ) -> Self {
         let mut program = Self { held: 1, ..Self::default() };
         let mut peers = BTreeSet::new();
         for lane in schedule {
@@ -116,6 +121,7 @@ impl Program {
                 (0..outputs).for_each(|output| compiler.push(Instruction::Store { value: finished, output }));
             }
             let LaneCompiler { held, mut prefetches, body, .. } = compiler;
+            prefetches.retain(|_| uses_device);
             prefetches.extend(body);
             program.held += held.len() * inputs.max(1);
             program.lanes.push(prefetches);

@@ -242,7 +242,10 @@ impl State {
         let mut turn =
             Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: Waker::noop() };
         let mut moved = node.advance(&mut turn);
-        moved |= turn.links.flush();
+        if turn.links.flush() {
+            moved = true;
+            node.stir();
+        }
         let mut heard = false;
         for index in 0..turn.links.peers().len() {
             let peer = turn.links.peers()[index];
@@ -253,8 +256,7 @@ impl State {
                 }
             }
         }
-        if heard || moved {
-            node.stir();
+        if heard {
             node.advance(&mut turn);
             turn.links.flush();
         }
