@@ -1,4 +1,4 @@
-//! Turns a request and its buffers into a [`Plan`]. Whatever ranks must agree on follows from the call's
+//! Turns a request and its buffers into a plan. Whatever ranks must agree on follows from the call's
 //! signature and from what they agreed when the group formed, never from where a buffer is.
 
 mod layout;
