@@ -11,6 +11,8 @@ use webccl_core::{CallId, Team};
 
 use crate::{Algorithm, Buffers, Driver, Error, Request, Result, Stats};
 
+const BEGUN: &str = "the call has begun already";
+
 /// A call that begins when it is first polled, or when it is [started](Call::start).
 ///
 /// Ranks must begin a group's collectives in the same order. Dropping a call between its beginning and
@@ -19,7 +21,8 @@ use crate::{Algorithm, Buffers, Driver, Error, Request, Result, Stats};
 pub struct Call<'g, B> {
     guard: Guard<&'g Arc<Driver>>,
     team: &'g Arc<Team>,
-    request: Request,
+    /// Taken when the call begins.
+    request: Option<Request>,
     buffers: B,
 }
 
@@ -40,18 +43,22 @@ impl<D: AsRef<Driver>> Drop for Guard<D> {
 
 impl<'g, B: Buffers> Call<'g, B> {
     pub(crate) fn new(driver: &'g Arc<Driver>, team: &'g Arc<Team>, request: Request, buffers: B) -> Self {
-        Self { guard: Guard { driver, id: None }, team, request, buffers }
+        Self { guard: Guard { driver, id: None }, team, request: Some(request), buffers }
+    }
+
+    fn request(&mut self) -> &mut Request {
+        self.request.as_mut().expect(BEGUN)
     }
 
     /// Uses this algorithm. All ranks must name the same.
     pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
-        self.request.algorithm = Some(algorithm);
+        self.request().algorithm = Some(algorithm);
         self
     }
 
     /// Uses this many rings, from 1 to 16, if the algorithm is `ring`. All ranks must name the same.
     pub fn channels(mut self, channels: u8) -> Self {
-        self.request.channels = Some(channels);
+        self.request().channels = Some(channels);
         self
     }
 
@@ -61,9 +68,7 @@ impl<'g, B: Buffers> Call<'g, B> {
         B: 'static,
     {
         let Self { guard, team, request, buffers } = self;
-        let driver = guard.driver.clone();
-        // If the call had been polled already, this fails the group rather than making it twice.
-        drop(guard);
+        let (driver, request) = (guard.driver.clone(), request.expect(BEGUN));
         let id = driver.with_node(|node| node.begin_owned(team, &request, Box::new(buffers)));
         driver.nudge();
         Pending { guard: Guard { driver, id: Some(id) }, buffers: PhantomData }
@@ -78,9 +83,10 @@ impl<B: Buffers> Future for Call<'_, B> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
         let Self { guard, team, request, buffers } = &mut *self;
-        let id = *guard
-            .id
-            .get_or_insert_with(|| guard.driver.with_node(|node| node.begin(team, request, buffers)));
+        if let Some(request) = request.take() {
+            guard.id = Some(guard.driver.with_node(|node| node.begin(team, &request, buffers)));
+        }
+        let id = guard.id.expect("a call is not polled after its end");
         let outcome = ready!(guard.driver.poll_call(id, Some(buffers), context.waker()));
         guard.id = None;
         Poll::Ready(outcome.result)

@@ -3,6 +3,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 
 use webccl_core::Team;
+use webccl_core::arithmetic::Kernel;
 use webccl_core::memory::Memories;
 
 use crate::{
@@ -19,7 +20,7 @@ use crate::{
 /// Dropping the last handle to a group closes it as [`Group::close`] does, blocking the thread, and
 /// prints a failure that no call has returned.
 pub struct Group {
-    driver: Arc<Driver>,
+    pub(crate) driver: Arc<Driver>,
     team: Arc<Team>,
     alone: Arc<Team>,
     is_whole: bool,
@@ -176,7 +177,8 @@ impl Group {
     ) -> Call<'_, (S, T)> {
         let operator = op.into();
         let mut memories = Memories::new();
-        let is_single = sources.lend(&mut memories).is_ok() && memories.len() == 1;
+        let is_single = sources.lend(&mut memories).is_ok()
+            && matches!(&memories[..], [only] if Kernel::new(only.dtype(), &operator).is_ok());
         drop(memories);
         if is_single && !matches!(operator, Operator::BuiltIn(Op::ScaledSum(_))) {
             return self.broadcast_local(sources, target);

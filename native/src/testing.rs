@@ -17,10 +17,11 @@
 use std::io::Write;
 use std::panic::resume_unwind;
 
-use crate::{Gpu, Group, Hub, HubSettings, Settings};
+use crate::{Error, Gpu, Group, Hub, HubSettings, Settings};
 
 /// Runs `rank` as each of `size` ranks, on a thread each and over real loopback links, and returns what
 /// they return, in the order of the ranks. A panic in one fails the others' calls, and is passed on.
+/// A failure of the group that no call returned is a panic too.
 pub fn run<T: Send>(size: usize, rank: impl AsyncFn(Group) -> T + Sync) -> Vec<T> {
     run_with(HubSettings::new(size), |_| {}, rank)
 }
@@ -40,16 +41,31 @@ pub fn run_with<T: Send>(
             settings
         })
         .collect();
-    std::thread::scope(|scope| {
-        let run_rank = |settings| {
-            pollster::block_on(async {
-                rank(Group::with_settings(settings).await.expect("the group forms")).await
-            })
-        };
-        let threads: Vec<_> =
-            settings.into_iter().map(|settings| scope.spawn(move || run_rank(settings))).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
-    })
+    let run_rank = async |settings| {
+        let group = Group::with_settings(settings).await.expect("the group forms");
+        let driver = group.driver.clone();
+        (rank(group).await, driver.close().await.is_some_and(|(_, was_seen)| was_seen))
+    };
+    let mut results: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> = settings
+            .into_iter()
+            .map(|settings| scope.spawn(|| pollster::block_on(run_rank(settings))))
+            .collect();
+        threads.into_iter().map(|thread| thread.join()).collect()
+    });
+
+    // The panic that ended the group comes before those that followed from it.
+    if let Some(Error::RankFailed { rank, .. }) = hub.failure()
+        && results[rank].is_err()
+    {
+        results.swap(0, rank);
+    }
+    let (values, seen): (_, Vec<_>) =
+        results.into_iter().map(|result| result.unwrap_or_else(|panic| resume_unwind(panic))).unzip();
+    match hub.failure() {
+        Some(error) if !seen.contains(&true) => panic!("no rank noticed that the group failed: {error}"),
+        _ => values,
+    }
 }
 
 /// A new device on the default adapter, which needs no display. Without one it calls [`skip`].

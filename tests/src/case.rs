@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use strum::VariantArray;
-use webccl::{Algorithm, Buffer, Collective, DType, Gpu, Group, Op, Rank, Request, Stats, Untyped};
+use webccl::{Algorithm, Buffer, Collective, DType, Fused, Gpu, Group, Op, Rank, Request, Stats, Untyped};
 use webccl_core::algorithms::recipes;
 
 use crate::reference;
@@ -170,8 +170,19 @@ impl Buffers {
         gpu: Option<&Gpu>,
         offset: usize,
     ) -> (Self, Stats) {
-        let mut input = Placed::new(&self.input, dtype, gpu, offset);
-        let mut output = self.output.as_ref().map(|output| Placed::new(output, dtype, gpu, offset / 2));
+        // Now and then one of a pair stays on the host. A reduction keeps its input where it was asked to.
+        let (is_pair, reduces) = (self.output.is_some(), request.collective.reduces());
+        let mut input =
+            Placed::new(&self.input, dtype, gpu.filter(|_| !is_pair || reduces || offset % 5 != 1), offset);
+        let mut output = self
+            .output
+            .as_ref()
+            .map(|output| Placed::new(output, dtype, gpu.filter(|_| offset % 5 != 2), offset / 2));
+        // Where there are shares, one rank's buffer can be a list while another's is not.
+        input.is_list = request.collective.has_shares() && offset % 3 == 1;
+        output
+            .iter_mut()
+            .for_each(|output| output.is_list = request.collective.has_shares() && offset % 4 == 1);
         let stats = match &mut output {
             Some(output) => group.call(request, (input.buffer(), output.buffer())).await,
             None => group.call(request, input.buffer()).await,
@@ -201,6 +212,7 @@ pub struct Placed {
     all: Vec<u8>,
     range: std::ops::Range<usize>,
     dtype: DType,
+    is_list: bool,
     gpu: Option<(Gpu, webccl::wgpu::Buffer)>,
 }
 
@@ -215,6 +227,7 @@ impl Placed {
             range: start..start + bytes.len(),
             all,
             dtype,
+            is_list: false,
         }
     }
 
@@ -223,6 +236,10 @@ impl Placed {
         match &self.gpu {
             Some((gpu, buffer)) => {
                 Box::new(gpu.slice_of(self.dtype, buffer, element(self.range.start)..element(self.range.end)))
+            }
+            None if self.is_list && !self.range.is_empty() => {
+                let parts = self.all[self.range.clone()].chunks_mut(37 * self.dtype.size());
+                Box::new(Fused::new(parts.map(|part| Untyped(self.dtype, part))))
             }
             None => Box::new(Untyped(self.dtype, &mut self.all[self.range.clone()])),
         }

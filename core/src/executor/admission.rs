@@ -4,8 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::wire::Key;
 
-/// What the admitted calls may hold together.
+/// What the admitted calls that can end may hold together.
 const BUDGET: usize = 24 << 20;
+
+/// What unmatched sends may hold. It is theirs whatever else runs, so that a small send can always go.
+const UNMATCHED_BUDGET: usize = 6 << 20;
+
+/// A larger message waits for its receive before any of it is sent.
+const LARGEST_EAGER: u64 = 1 << 20;
 
 /// Counted for even the smallest call, which bounds how many are scanned in a turn.
 const LEAST: usize = 128 << 10;
@@ -19,8 +25,14 @@ pub enum Class {
     MatchedSend,
     /// Sends that no receiver has asked for yet. They may wait for ever, and so get no such favour.
     UnmatchedSend,
-    /// Those of them that are too large to go eagerly anyway, and must not hold up the others.
+    /// Those of them that would use up the credit, and so are never admitted as they are.
     LargeSend,
+}
+
+impl Class {
+    pub fn of_send(bytes: u64) -> Self {
+        if bytes > LARGEST_EAGER { Self::LargeSend } else { Self::UnmatchedSend }
+    }
 }
 
 #[derive(Default)]
@@ -33,8 +45,6 @@ pub struct Admission {
 
 impl Admission {
     pub fn enqueue(&mut self, key: Key, class: Class, footprint: usize) {
-        let class =
-            if class == Class::UnmatchedSend && footprint > BUDGET / 8 { Class::LargeSend } else { class };
         self.waiting.entry(class).or_default().push_back((key, footprint.max(LEAST)));
         self.is_stale = true;
     }
@@ -58,14 +68,16 @@ impl Admission {
     pub fn admit(&mut self) -> &[(Key, Class, usize)] {
         let before = self.admitted.len();
         if std::mem::take(&mut self.is_stale) {
-            let mut used: usize = self.admitted.iter().map(|&(.., bytes)| bytes).sum();
-            for (&class, line) in self.waiting.range_mut(..Class::LargeSend) {
-                // Unmatched sends leave half of the budget to calls that can end.
-                let budget = if class == Class::UnmatchedSend { BUDGET / 2 } else { BUDGET };
+            for (&class, line) in
+                self.waiting.range_mut(..Class::LargeSend).filter(|(_, line)| !line.is_empty())
+            {
+                let is_unmatched = class == Class::UnmatchedSend;
+                let budget = if is_unmatched { UNMATCHED_BUDGET } else { BUDGET };
+                let sharers =
+                    self.admitted.iter().filter(|entry| (entry.1 == Class::UnmatchedSend) == is_unmatched);
+                let mut used: usize = sharers.map(|&(.., bytes)| bytes).sum();
                 while let Some(&(key, wanted)) = line.front() {
-                    let is_first = || {
-                        class != Class::UnmatchedSend && self.admitted.iter().all(|entry| entry.1 != class)
-                    };
+                    let is_first = || !is_unmatched && self.admitted.iter().all(|entry| entry.1 != class);
                     if used + wanted > budget && !is_first() {
                         break;
                     }

@@ -233,7 +233,8 @@ impl Executor {
             Key::Collective { team, .. } => self.enqueue(call, Class::Team(team)),
             Key::Sent { to, .. } => {
                 self.unoffered.push((to, key));
-                self.enqueue(call, Class::UnmatchedSend);
+                let Signature { count, dtype, .. } = call.plan.signature;
+                self.enqueue(call, Class::of_send(count * dtype.size() as u64));
             }
             Key::Received { .. } => {
                 let matched =

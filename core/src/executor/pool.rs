@@ -2,7 +2,7 @@
 
 /// Smaller buffers are cheap to allocate.
 const LEAST: usize = 16 << 10;
-const KEPT: usize = 16;
+const KEPT: usize = 8;
 
 #[derive(Default)]
 pub struct Pool(Vec<Vec<u8>>);

@@ -104,6 +104,6 @@ impl<B: Buffer> Copied for Fused<B> {
     }
 
     fn regions(&mut self, into: &mut Vec<Region>) {
-        self.parts.iter_mut().flat_map(single).for_each(|mut part| part.regions(into));
+        into.extend(self.parts.iter_mut().flat_map(single).flat_map(|mut part| part.regions()));
     }
 }

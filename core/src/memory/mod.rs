@@ -51,7 +51,7 @@ pub trait Copied {
 }
 
 /// Bytes of an allocation, for finding buffers that overlap.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Region {
     /// The same for all regions of one allocation.
     pub allocation: u64,
@@ -109,6 +109,11 @@ impl<'a> Memory<'a> {
         }
     }
 
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
     pub(crate) fn access(&self) -> Access {
         match self.kind {
             Kind::Shared(_) => Access::Read,
@@ -154,12 +159,14 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
-    fn regions(&mut self, into: &mut Vec<Region>) {
+    fn regions(&mut self) -> Vec<Region> {
+        let mut regions = Vec::new();
         match &mut self.kind {
-            Kind::Copied(memory) => memory.regions(into),
-            Kind::Device(memory) => into.extend(memory.spans.iter().map(|span| span.region.clone())),
+            Kind::Copied(memory) => memory.regions(&mut regions),
+            Kind::Device(memory) => regions.extend(memory.spans.iter().map(|span| span.region.clone())),
             Kind::Shared(_) | Kind::Exclusive(_) => {}
         }
+        regions
     }
 }
 
@@ -282,10 +289,22 @@ pub trait OwnedBuffers: Buffers + Any {}
 
 impl<B: Buffers + Any> OwnedBuffers for B {}
 
-/// Whether two of the memories, or two parts of one, share bytes.
-pub(crate) fn overlap(memories: &mut [Memory]) -> bool {
-    let mut regions = Vec::new();
-    memories.iter_mut().for_each(|memory| memory.regions(&mut regions));
+/// Whether two of the memories, or two parts of one, share bytes. With `may_coincide`, an input that is
+/// the very same as an output does not count.
+pub(crate) fn overlap(
+    memories: &mut [Memory],
+    inputs: &Range<usize>,
+    outputs: &Range<usize>,
+    may_coincide: bool,
+) -> bool {
+    let mut written: SmallVec<[_; 2]> = memories[outputs.clone()].iter_mut().map(Memory::regions).collect();
+    let mut regions = written.concat();
+    for input in memories[inputs.start..inputs.end.min(outputs.start)].iter_mut().map(Memory::regions) {
+        match written.iter().position(|output| may_coincide && *output == input) {
+            Some(same) => drop(written.remove(same)),
+            None => regions.extend(input),
+        }
+    }
     regions.retain(|region| !region.bytes.is_empty());
     regions.sort_unstable_by_key(|region| (region.allocation, region.bytes.start));
     regions

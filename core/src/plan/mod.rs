@@ -29,7 +29,7 @@ use crate::{Collective, Rank, ReducedOn, Request, Signature, Team};
 pub(crate) const WINDOW_BYTES: usize = 16 << 20;
 
 /// The largest segment, in bytes on the wire.
-pub const MAX_SEGMENT: u32 = 256 << 10;
+pub const MAX_SEGMENT: u32 = 512 << 10;
 
 /// Plans are kept for later calls until they cover this many values, which is a few MiB.
 const CACHED_VALUES: usize = 1 << 14;
@@ -153,9 +153,10 @@ impl Planner {
                 plan
             }
         };
-        let first_used = if plan.inputs.is_empty() { plan.outputs.start } else { 0 };
-        if !plan.outputs.is_empty() && overlap(&mut memories[first_used..]) {
-            return Err("buffers overlap; to work in place, pass one buffer".into());
+        if !plan.outputs.is_empty()
+            && overlap(memories, &plan.inputs, &plan.outputs, !request.collective.has_shares())
+        {
+            return Err("the call's buffers overlap".into());
         }
         Ok(plan)
     }
@@ -216,7 +217,8 @@ impl Planner {
         let pass_bytes = (program.held * longest.min(segment_len.into()) as usize * widest).max(1);
         let most = ((WINDOW_BYTES / pass_bytes).clamp(1, 1024) as u32).min(segments);
         let holds_nothing = collective == Collective::Send && memories[0].slice().is_some();
-        let list_shape = || used().map(|index| memories[index].shape).find(|&shape| shape != 0).unwrap_or(0);
+        // Of the buffer that every rank uses, whatever its role.
+        let list_shape = memories[if collective.reduces() { 0 } else { key.first_output }].shape;
         let signature = Signature {
             collective: if collective.is_message() { Collective::Send } else { collective },
             dtype,
@@ -226,7 +228,7 @@ impl Planner {
             shape: if collective.has_shares() || collective.is_message() {
                 layout.shape()
             } else {
-                list_shape()
+                list_shape
             },
             root: if collective.is_message() { request.tag } else { root as u32 },
             algorithm: recipe.algorithm,

@@ -54,7 +54,7 @@ pub struct Preferences {
     pub channels: Option<u8>,
     /// Makes the schedule, and so the result's bits, depend on the call and the group's size alone.
     pub reproducible: bool,
-    /// The largest segment, in bytes. At most 256 KiB is used.
+    /// The largest segment, in bytes. At most 512 KiB is used.
     pub max_segment: u32,
     /// The speeds to plan for.
     pub figures: Figures,

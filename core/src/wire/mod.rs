@@ -16,7 +16,7 @@ pub const VERSION: u32 = 1;
 pub const MAX_FRAME: usize = size_of::<Header>() + crate::plan::MAX_SEGMENT as usize;
 
 /// The largest control message.
-pub const MAX_CONTROL: usize = 4 << 20;
+pub const MAX_CONTROL: usize = 64 << 20;
 
 /// A control message as text.
 pub fn encode(message: &impl Serialize) -> String {

@@ -22,6 +22,7 @@ pub struct Reader {
     frame_len: Option<usize>,
     /// The length of that header, if the frame is a whole binary message and is not masked.
     plain_header_len: Option<usize>,
+    was_large: bool,
     /// The kind and the fragments so far of a message that a browser has cut up.
     fragmented: Option<OpCode>,
     fragments: Vec<u8>,
@@ -30,7 +31,9 @@ pub struct Reader {
 impl Reader {
     /// Where to read to next. Follow with [`Reader::filled`], then call [`Reader::next`] until it is empty.
     pub fn space(&mut self) -> &mut [u8] {
-        let wanted = self.frame_len.map_or(SMALL, |len| len + LOOKAHEAD);
+        // Large frames come in runs, and what is read with a header may have to be moved.
+        let unknown = if self.was_large { LOOKAHEAD } else { SMALL };
+        let wanted = self.frame_len.map_or(unknown, |len| len + LOOKAHEAD);
         if self.start == self.end || self.frame_len.is_none() || self.start + wanted > self.buffer.len() {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
@@ -77,7 +80,7 @@ impl Reader {
                 self.plain_header_len = is_plain.then_some(payload.start - self.start);
                 return Ok(None);
             }
-            self.start = payload.end;
+            (self.start, self.was_large) = (payload.end, payload.len() > SMALL);
             if let Some(mask) = mask {
                 unmask(&mut self.buffer[payload.clone()], mask);
             }

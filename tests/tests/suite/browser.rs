@@ -111,7 +111,7 @@ async fn report(group: &Group, tab: Rank, in_place: bool) -> (Buffers, String) {
 fn two_tabs_make_random_calls_directly_and_through_the_relay() {
     let cases: Vec<_> =
         (0..120).map(|seed| Case::random(seed, 3, if seed % 15 == 0 { 400_001 } else { 3000 })).collect();
-    with_puppets(1, 2, 1 << 18, async |group, _| {
+    with_puppets(1, 2, u32::MAX, async |group, _| {
         for case in &cases {
             let buffers = case.buffers();
             // Compiling is slow on SwiftShader, so the tabs take turns with their GPUs.
@@ -186,7 +186,7 @@ fn host_lavapipe_and_browser_ranks_end_with_the_host_kernels_bits() {
 
 #[test]
 fn a_tabs_wgsl_and_wasm_kernels_match_the_reference_on_special_values_and_random_bits() {
-    with_puppets(1, 1, 1 << 18, async |group, _| {
+    with_puppets(1, 1, u32::MAX, async |group, _| {
         for (dtype, op) in
             DType::VARIANTS.iter().flat_map(|&dtype| operations(dtype).into_iter().map(move |op| (dtype, op)))
         {
@@ -212,7 +212,7 @@ fn a_tabs_wgsl_and_wasm_kernels_match_the_reference_on_special_values_and_random
 
 #[test]
 fn a_tab_splits_fuses_and_is_told_of_its_mistakes() {
-    with_puppets(1, 1, 1 << 18, async |group, _| {
+    with_puppets(1, 1, u32::MAX, async |group, _| {
         send_bytes(&group, 1, br#"{ "tour": true }"#).await;
         let reversed = group.split(0, 1).await.unwrap();
         let mut list = [vec![1_i32; 3], vec![2; 70_000]];
@@ -230,7 +230,7 @@ fn a_tab_splits_fuses_and_is_told_of_its_mistakes() {
             "a buffer is a typed array",
             "the options cannot have \"output\"",
             "an array of f32 cannot hold f16",
-            "buffers overlap",
+            "the call's buffers overlap",
         ];
         assert_eq!(refusals.lines().count(), causes.len());
         for (refusal, cause) in refusals.lines().zip(causes) {
@@ -243,7 +243,7 @@ fn a_tab_splits_fuses_and_is_told_of_its_mistakes() {
 
 #[test]
 fn a_tab_that_ends_is_named() {
-    with_puppets(1, 1, 1 << 18, async |group, tabs| {
+    with_puppets(1, 1, u32::MAX, async |group, tabs| {
         let pending = group.barrier().start();
         tabs[0].kill();
         assert!(matches!(pending.await.unwrap_err().error, Error::RankLost { rank: 1, .. }));

@@ -95,6 +95,12 @@ fn a_thousand_fused_tensors_are_one_call() {
         assert!(values == tensors(3) && stats.kernel_launches < 20, "{stats:?}");
         let (list, _) = group.broadcast(Fused::new(tensors(group.rank())), 2).start().await.unwrap();
         assert!(list.into_parts() == tensors(2));
+
+        // Only the root uses the list here, so the others must not be held to its lengths.
+        let (mut list, mut flat) = ([vec![0], vec![0; 2]], [0; 3]);
+        group.reduce((&[1, 2, 3], Fused::new(&mut list)), Op::Sum, 1).await.unwrap();
+        group.broadcast((Fused::new(&mut list), &mut flat), 1).await.unwrap();
+        assert_eq!(flat, [3, 6, 9]);
     });
 }
 

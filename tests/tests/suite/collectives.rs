@@ -49,7 +49,7 @@ fn host_buffers_in_tiny_segments() {
 
 #[test]
 fn host_buffers_beyond_the_eager_credit() {
-    check_random_calls(None, ReducedOn::Host, &[2, 3], 1 << 18, 700_001, 15);
+    check_random_calls(None, ReducedOn::Host, &[2, 3], u32::MAX, 700_001, 15);
 }
 
 #[test]
@@ -67,5 +67,5 @@ fn gpu_buffers_with_host_kernels() {
 #[test]
 fn gpu_buffers_larger_than_the_staging_ring() {
     let Some(gpu) = testing::gpu() else { return };
-    check_random_calls(Some(&gpu), ReducedOn::Device, &[3], 1 << 18, 1_200_003, 18);
+    check_random_calls(Some(&gpu), ReducedOn::Device, &[3], u32::MAX, 1_200_003, 18);
 }

@@ -172,13 +172,25 @@ fn a_ranks_own_failure_reaches_the_others() {
 #[test]
 fn a_rank_that_computes_for_longer_than_the_timeout_is_waited_for() {
     let mut hub = webccl::HubSettings::new(2);
-    hub.timeout = std::time::Duration::from_secs(2);
+    hub.timeout = std::time::Duration::from_secs(4);
     testing::run_with(
         hub,
         |_| {},
         async |group| {
-            std::thread::sleep(std::time::Duration::from_secs(3 * group.rank() as u64));
+            std::thread::sleep(std::time::Duration::from_secs(6 * group.rank() as u64));
             group.barrier().await.unwrap();
         },
     );
+}
+
+#[test]
+#[should_panic(expected = "no rank noticed that the group failed: rank 1 closed the group without")]
+fn the_test_helper_does_not_let_a_failure_pass_unseen() {
+    let has_sent = std::sync::Barrier::new(2);
+    testing::run(2, async |group| {
+        if group.rank() == 0 {
+            group.send(&[0], 1, 0).await.unwrap();
+        }
+        has_sent.wait();
+    });
 }

@@ -97,6 +97,13 @@ fn several_devices_in_one_rank_reduce_to_any_target_and_broadcast_back() {
             }
         }
 
+        let buffers = [0, 1].map(|index| gpus[index].upload(&[index as u16 + 1; 5]));
+        let (slice, mut sums) = (|index: usize| gpus[index].slice::<u16>(&buffers[index], 1..4), [0_u16; 5]);
+        group.reduce_local(Replicas(vec![slice(0), slice(1)]), slice(1), Op::Sum).await.unwrap();
+        group.broadcast_local(slice(1), Replicas(vec![slice(0), slice(1)])).await.unwrap();
+        group.broadcast_local(gpus[0].slice::<u16>(&buffers[0], ..5), &mut sums).await.unwrap();
+        assert_eq!(sums, [1, 3, 3, 3, 1]);
+
         let [mut source, mut target] =
             [0, 1].map(|index| Placed::new(&inputs[index], DType::Bf16, Some(&gpus[index]), 0));
         group.reduce_local(Replicas(vec![source.buffer()]), target.buffer(), Op::Avg).await.unwrap();

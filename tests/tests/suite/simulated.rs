@@ -258,13 +258,14 @@ fn a_refused_call_fails_the_group_even_if_the_others_frames_came_first() {
 fn a_large_unmatched_send_is_remarked_on_and_holds_up_no_small_one() {
     let mut simulator = Simulator::new(Setup::new(2));
     let message = |collective, peer, tag| Request { root: Some(peer), tag, ..Request::new(collective) };
-    let large = simulator.start(0, &message(Collective::Send, 1, 1), Hollow(1 << 23));
-    let small = simulator.start(0, &message(Collective::Send, 1, 2), Hollow(1));
+    let large = simulator.start(0, &message(Collective::Send, 1, 1), vec![0_f32; 1 << 23]);
+    simulator.start(0, &sum(), Hollow(1 << 24));
+    let small = simulator.start(0, &message(Collective::Send, 1, 2), Hollow(1 << 16));
     simulator.wait::<Hollow>(0, small).0.unwrap();
     simulator.run_for(Duration::from_secs(31));
-    assert_eq!(simulator.notices, ["webccl: after 30s, a send of 8388608 f32 with tag 1 waits for rank 1"]);
+    assert_eq!(simulator.notices[0], "webccl: after 30s, a send of 8388608 f32 with tag 1 waits for rank 1");
     simulator.start(1, &message(Collective::Receive, 0, 1), Hollow(1 << 23));
-    simulator.wait::<Hollow>(0, large).0.unwrap();
+    simulator.wait::<Vec<f32>>(0, large).0.unwrap();
 }
 
 #[test]
