@@ -18,7 +18,7 @@ pub enum Operand<'a> {
     Raw(&'a [u8]),
     /// Elements of the accumulator's type.
     Partial(&'a [u8]),
-    /// The elements that the finished result replaces.
+    /// The raw elements that the result, of the same size, replaces.
     Target,
 }
 

@@ -297,9 +297,9 @@ impl<'m> Step<'_, '_, 'm> {
         self.cells[value].state = State::Ready;
         let Some(kernel) = plan.kernel.as_ref().filter(|_| self.piece.len > 0) else { return Ok(()) };
         self.context.progress.stats.kernel_launches += 1;
-        let reduce = |values: Values, target: &mut [u8], overwritten: Option<usize>| {
+        let reduce = |values: Values, target: &mut [u8], overwritten: Option<ValueId>| {
             let operand = |&source: &ValueId| match &values.cells[source] {
-                Cell { home, .. } if home.is_some() && *home == overwritten => Operand::Target,
+                _ if Some(source) == overwritten => Operand::Target,
                 Cell { form: Form::Partial, .. } => {
                     Operand::Partial(values.bytes(source).unwrap_or_default())
                 }
@@ -310,17 +310,27 @@ impl<'m> Step<'_, '_, 'm> {
 
         let output = plan.outputs.start;
         if finish.is_some() && self.context.memories[output].slice().is_some() {
+            let in_place = sources.iter().copied().find(|&source| self.cells[source].home == Some(output));
             self.cells[value].home = Some(output);
             return Ok(self.writing(output, |memory, values| match &mut memory.kind {
                 MemoryKind::Exclusive(bytes) => {
                     let target = &mut bytes[values.offset(Side::Output) as usize..][..values.raw_len()];
-                    reduce(values, target, Some(output))
+                    reduce(values, target, in_place)
                 }
                 _ => Err("the output is read-only".into()),
             })?);
         }
-        let mut result = self.context.resources.pool.scratch(plan.bytes(self.piece, self.cells[value].form));
-        reduce(values!(self), &mut result, None)?;
+        // A raw copy that is not needed again is in cache already, so it takes the result.
+        let len = plan.bytes(self.piece, self.cells[value].form);
+        let is_spare = |cell: &Cell| {
+            cell.uses == 1
+                && cell.form == Form::Raw
+                && cell.bytes.as_ref().is_some_and(|bytes| bytes.len() == len)
+        };
+        let spare = sources.iter().copied().find(|&source| is_spare(&self.cells[source]));
+        let result = spare.and_then(|source| self.cells[source].bytes.take());
+        let mut result = result.unwrap_or_else(|| self.context.resources.pool.scratch(len));
+        reduce(values!(self), &mut result, spare)?;
         self.cells[value].bytes = Some(result);
         Ok(())
     }

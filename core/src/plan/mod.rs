@@ -195,7 +195,11 @@ impl Planner {
                 &team.members[..],
             )
         };
+        // Of the buffer that every rank uses, whatever its role.
+        let list_shape = memories[if collective.reduces() { 0 } else { key.first_output }].shape;
+        let compares_lists = !collective.has_shares() && !collective.is_message();
         let question = Question {
+            is_list: compares_lists && list_shape != 0,
             collective,
             share: (!collective.counts_pairwise()).then(|| layout.longest_share()),
             sizes: [dtype.size(), widest],
@@ -217,19 +221,13 @@ impl Planner {
         let pass_bytes = (program.held * longest.min(segment_len.into()) as usize * widest).max(1);
         let most = ((WINDOW_BYTES / pass_bytes).clamp(1, 1024) as u32).min(segments);
         let holds_nothing = collective == Collective::Send && memories[0].slice().is_some();
-        // Of the buffer that every rank uses, whatever its role.
-        let list_shape = memories[if collective.reduces() { 0 } else { key.first_output }].shape;
         let signature = Signature {
             collective: if collective.is_message() { Collective::Send } else { collective },
             dtype,
             op: key.op.map(|(kind, _)| kind),
             op_detail: key.op.map_or(0, |(_, detail)| detail),
             count: if collective.counts_pairwise() { 0 } else { layout.total() },
-            shape: if collective.has_shares() || collective.is_message() {
-                layout.shape()
-            } else {
-                list_shape
-            },
+            shape: if compares_lists { list_shape } else { layout.shape() },
             root: if collective.is_message() { request.tag } else { root as u32 },
             algorithm: recipe.algorithm,
             channels,

@@ -9,6 +9,9 @@ use crate::Collective;
 use crate::algorithms::{Algorithm, Cost, Recipe, recipes};
 use crate::schedule::Place;
 
+/// A list's segments are copied in and out, which is cheap only while they fit the core's own cache.
+const LIST_SEGMENT: u32 = 256 << 10;
+
 /// How fast a rank and its links are. A group plans with the worst of its ranks' figures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Figures {
@@ -107,6 +110,8 @@ impl Preferences {
 /// All of a call that the choice depends on.
 pub(super) struct Question {
     pub collective: Collective,
+    /// Whether every rank's buffer is a list.
+    pub is_list: bool,
     /// Elements in the longest share, if every rank knows that.
     pub share: Option<u64>,
     /// Bytes in an element, and in an element of a partial result.
@@ -173,8 +178,10 @@ impl Question {
             _ => 1,
         };
         let held_bytes = (shares * cost.parts + cost.reduced + 1) * widest;
-        let longest =
-            (preferences.max_segment.min(MAX_SEGMENT) as usize / widest).min(WINDOW_BYTES / 2 / held_bytes);
+        let longest = (preferences.max_segment.min(if self.is_list { LIST_SEGMENT } else { MAX_SEGMENT })
+            as usize
+            / widest)
+            .min(WINDOW_BYTES / 2 / held_bytes);
 
         let Figures { latency, overhead, bandwidth, kernel_rate, gpu_wait } = preferences.figures;
         let widening = 1.0 + (widest / size - 1) as f64 * cost.partials as f64 / cost.load.max(1) as f64;
