@@ -20,9 +20,7 @@ pub fn loopback_host(address: &str) -> Result<String, String> {
     let url =
         url.ok_or_else(|| format!("the hub's address {address:?} is not like http://127.0.0.1:PORT/#TOKEN"))?;
     let name = url.hostname();
-    if name == "localhost"
-        || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-    {
+    if webccl_core::wire::is_loopback(&name) {
         return Ok(url.host());
     }
     Err(format!("{name} is not a loopback address; links have no TLS, so all ranks must be on this machine"))

@@ -135,19 +135,7 @@ pub enum Op {
 
 /// An operation without its factor or code.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    FromRepr,
-    VariantArray,
-    Serialize,
-    Deserialize,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, FromRepr, Serialize, Deserialize,
 )]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u8)]

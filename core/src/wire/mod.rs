@@ -18,6 +18,12 @@ pub const MAX_FRAME: usize = size_of::<Header>() + crate::plan::MAX_SEGMENT as u
 /// The largest control message.
 pub const MAX_CONTROL: usize = 64 << 20;
 
+/// Whether the host of a URL can only mean this machine, whatever a name server says.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+}
+
 /// A control message as text.
 pub fn encode(message: &impl Serialize) -> String {
     serde_json::to_string(message).expect("control messages have string keys only")

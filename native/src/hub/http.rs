@@ -1,7 +1,6 @@
 //! The hub's HTTP: who may ask, and what for.
 
 use std::convert::Infallible;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use http_body_util::Full;
@@ -64,8 +63,7 @@ async fn respond(
 fn is_own_site(request: &Request<Incoming>) -> bool {
     let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let Some(host) = header(HOST).and_then(|host| host.parse::<Authority>().ok()) else { return false };
-    let is_loopback = host.host() == "localhost"
-        || host.host().trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let is_loopback = webccl_core::wire::is_loopback(host.host());
     // Browsers always name an origin for a socket. Native ranks name none, and may use any of the host's names.
     match header(ORIGIN) {
         Some(origin) => is_loopback && origin.strip_prefix("http://") == Some(host.as_str()),
