@@ -8,7 +8,7 @@ mod system;
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::process::{ExitCode, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -49,7 +49,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn execute(self) -> Result<ExitCode> {
+    pub fn execute(self) -> Result<u8> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let result = runtime.block_on(self.launch());
         // After an interrupt, a write may be stuck in a full pipe.
@@ -57,7 +57,7 @@ impl Run {
         result
     }
 
-    async fn launch(self) -> Result<ExitCode> {
+    async fn launch(self) -> Result<u8> {
         let mut interrupt = Box::pin(system::interrupt()?);
         let hub = hub_for(self.ranks.into(), self.tabs, self.page.clone())?;
         if self.tabs > 0 {
@@ -99,7 +99,7 @@ impl Run {
                 }
             }
         }
-        Ok(code.unwrap_or(0).into())
+        Ok(code.unwrap_or(0))
     }
 
     fn command(&self, rank: Rank, hub: &Hub) -> Command {
