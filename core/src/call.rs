@@ -7,7 +7,7 @@ use strum::{Display, EnumString, FromRepr, VariantArray};
 
 use crate::Rank;
 use crate::algorithms::Algorithm;
-use crate::arithmetic::{DType, OpKind, Operator};
+use crate::arithmetic::{DType, OpKind, Operator, Wire};
 use crate::memory::OwnedBuffers;
 
 /// The kinds of call.
@@ -85,6 +85,8 @@ pub struct Request {
     pub counts: Option<Vec<usize>>,
     /// For all-to-all, the elements received from each rank, if they differ from `counts`.
     pub receive_counts: Option<Vec<usize>>,
+    /// How the elements travel.
+    pub wire: Wire,
     /// Overrides the planner's choice of algorithm.
     pub algorithm: Option<Algorithm>,
     /// Overrides the planner's choice of how many rings to use.
@@ -101,6 +103,7 @@ impl Request {
             tag: 0,
             counts: None,
             receive_counts: None,
+            wire: Wire::Exact,
             algorithm: None,
             channels: None,
         }
@@ -124,6 +127,8 @@ pub struct Signature {
     pub shape: u64,
     /// The root, or a message's tag.
     pub root: u32,
+    /// How the elements travel.
+    pub wire: Wire,
     /// The algorithm, which with `channels` names the schedule.
     pub algorithm: Algorithm,
     /// The number of rings.
@@ -152,6 +157,9 @@ impl fmt::Display for Signature {
         }
         if collective.has_root() {
             write!(f, ", root {root}")?;
+        }
+        if self.wire != Wire::Exact {
+            write!(f, ", as {} on the wire", self.wire)?;
         }
         match channels {
             _ if collective.is_message() => Ok(()),

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 
 use webccl_core::{CallId, Team};
 
-use crate::{Algorithm, Buffers, Driver, Error, Request, Result, Stats};
+use crate::{Algorithm, Buffers, Driver, Error, Request, Result, Stats, Wire};
 
 const BEGUN: &str = "the call has begun already";
 
@@ -59,6 +59,12 @@ impl<'g, B: Buffers> Call<'g, B> {
     /// Uses this many rings, from 1 to 16, if the algorithm is `ring`. All ranks must name the same.
     pub fn channels(mut self, channels: u8) -> Self {
         self.request().channels = Some(channels);
+        self
+    }
+
+    /// Compresses the elements on their way, which loses precision. All ranks must name the same.
+    pub fn wire(mut self, wire: Wire) -> Self {
+        self.request().wire = wire;
         self
     }
 

@@ -39,7 +39,7 @@ pub use half::{bf16, f16};
 pub use hub::{Hub, HubSettings};
 pub use settings::Settings;
 pub use webccl_core::algorithms::Algorithm;
-pub use webccl_core::arithmetic::{CustomOp, DType, Element, Op, Operator};
+pub use webccl_core::arithmetic::{CustomOp, DType, Element, Op, Operator, Wire};
 pub use webccl_core::memory::{Buffer, Buffers, Fused, Replicas, Untyped};
 pub use webccl_core::plan::{Figures, Preferences};
 pub use webccl_core::{Collective, Error, MAX_RANKS, Rank, ReducedOn, Request, Result, Signature, Stats};

@@ -5,6 +5,7 @@ use webccl_core::arithmetic::{DType, OpKind, Shader};
 const KERNEL: &str = concat!(
     include_str!("wgsl/float.wgsl"),
     include_str!("wgsl/element.wgsl"),
+    include_str!("wgsl/packing.wgsl"),
     include_str!("wgsl/reduce.wgsl")
 );
 
@@ -28,7 +29,7 @@ pub fn source(shader: &Shader) -> String {
 }
 
 /// The values of a variant's `override` constants.
-pub fn constants(shader: &Shader) -> [(&'static str, f64); 4] {
+pub fn constants(shader: &Shader) -> [(&'static str, f64); 5] {
     use DType::*;
     let (raw_size, partial_size) = (shader.dtype.size() as u8, shader.op.partial_size(shader.dtype) as u8);
     let kind = match shader.dtype {
@@ -40,6 +41,7 @@ pub fn constants(shader: &Shader) -> [(&'static str, f64); 4] {
         // A custom operation gets a float's bits as they are.
         _ => 0,
     };
-    [("KIND", kind), ("OP", shader.op as u8), ("RAW_SIZE", raw_size), ("PARTIAL_SIZE", partial_size)]
+    let (op, wire) = (shader.op as u8, shader.wire as u8);
+    [("KIND", kind), ("OP", op), ("WIRE", wire), ("RAW_SIZE", raw_size), ("PARTIAL_SIZE", partial_size)]
         .map(|(name, value)| (name, value.into()))
 }

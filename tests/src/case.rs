@@ -22,6 +22,8 @@ pub struct Case {
     pub root: Rank,
     pub in_place: bool,
     pub is_uneven: bool,
+    /// Whether floats that are only moved are, like those that are added, at most 512 in size if finite.
+    pub is_moderate: bool,
     /// The elements in each share, as each rank has them. They differ between ranks in all-to-all only.
     pub counts: Vec<Vec<usize>>,
 }
@@ -65,7 +67,20 @@ impl Case {
         }
         let (op, channels, root) =
             (random.choice(reference::operations(dtype)).unwrap(), random.u8(1..=3), random.usize(..size));
-        Self { seed, size, collective, algorithm, channels, dtype, op, root, in_place, is_uneven, counts }
+        Self {
+            seed,
+            size,
+            collective,
+            algorithm,
+            channels,
+            dtype,
+            op,
+            root,
+            in_place,
+            is_uneven,
+            is_moderate: false,
+            counts,
+        }
     }
 
     pub fn request(&self, rank: Rank) -> Request {
@@ -87,8 +102,9 @@ impl Case {
     /// A rank's whole data. Floats that are added or multiplied are such that the order does not matter.
     fn data(&self, rank: Rank) -> Vec<u8> {
         let mut random = Rng::with_seed(self.seed ^ (rank as u64 + 1) << 32);
-        let is_order_free =
-            !self.collective.reduces() || !self.dtype.is_float() || matches!(self.op, Op::Min | Op::Max);
+        let is_order_free = !(self.collective.reduces() || self.is_moderate)
+            || !self.dtype.is_float()
+            || matches!(self.op, Op::Min | Op::Max);
         let element = |_| match random.u8(..100) {
             _ if self.dtype == DType::Bool => random.u64(..2),
             _ if is_order_free => random.u64(..),

@@ -9,15 +9,13 @@ use half::{bf16, f16};
 use smallvec::SmallVec;
 
 use super::numbers::*;
-use super::{DType, Kernel, OpKind, copy};
+use super::{DType, Encoding, Kernel, OpKind, Wire, copy};
 
 /// One source of a reduction.
 #[derive(Clone, Copy)]
 pub enum Operand<'a> {
-    /// Elements of the buffer's type.
-    Raw(&'a [u8]),
-    /// Elements of the accumulator's type.
-    Partial(&'a [u8]),
+    /// As many elements as the result has.
+    Bytes(Encoding, &'a [u8]),
     /// The raw elements that the result, of the same size, replaces.
     Target,
 }
@@ -30,17 +28,26 @@ struct Job<'a> {
 }
 
 impl Kernel {
-    /// Folds `sources` from left to right into `target`: a partial result, or with `finish`, which
-    /// gives the number of contributions, the finished one. Fails only if a custom operation does.
-    pub fn reduce(&self, sources: &[Operand], target: &mut [u8], finish: Option<u32>) -> Result<(), String> {
+    /// Folds `sources` from left to right into `target`. `finish` gives the number of contributions if
+    /// this fold completes them. Fails only if a custom operation does.
+    pub fn reduce(
+        &self,
+        sources: &[Operand],
+        target: &mut [u8],
+        result: Encoding,
+        finish: Option<u32>,
+    ) -> Result<(), String> {
         if let Some(custom) = &self.custom {
             let fold = custom.host.as_deref().ok_or("the custom operation has no host form")?;
             return catch_unwind(AssertUnwindSafe(|| self.reduce_with(fold, sources, target)))
                 .map_err(|_| "the custom operation panicked".into());
         }
-        let (raw_size, partial_size) = (self.dtype.size(), self.partial_size());
-        let target_size = if finish.is_some() { raw_size } else { partial_size };
-        let finish = finish.map(|contributions| Finish::new(self.op, contributions, self.factor));
+        let finish = finish.map_or(Finish::Keep, |count| Finish::new(self.op, count, self.factor));
+        if self.wire != Wire::Exact {
+            self.sum_packed(sources, target, result, finish);
+            return Ok(());
+        }
+        let (target_size, finish) = (self.bytes(result, 1), (result == Encoding::Raw).then_some(finish));
         let whole = target.len() / target_size / BLOCK * BLOCK;
         let (body, tail) = target.split_at_mut(whole * target_size);
         if !body.is_empty() {
@@ -57,16 +64,15 @@ impl Kernel {
             block
         };
         let blocks: SmallVec<[_; 2]> = (sources.iter())
-            .map(|source| match source {
-                Operand::Raw(bytes) => pad(&bytes[whole * raw_size..]),
-                Operand::Partial(bytes) => pad(&bytes[whole * partial_size..]),
+            .map(|source| match *source {
+                Operand::Bytes(encoding, bytes) => pad(&bytes[self.bytes(encoding, whole)..]),
                 Operand::Target => pad(tail),
             })
             .collect();
         let sources: SmallVec<[_; 2]> = (sources.iter().zip(&blocks))
-            .map(|(source, block)| match source {
-                Operand::Partial(_) => Operand::Partial(block),
-                _ => Operand::Raw(block),
+            .map(|(source, block)| match *source {
+                Operand::Bytes(encoding, _) => Operand::Bytes(encoding, block),
+                Operand::Target => Operand::Bytes(Encoding::Raw, block),
             })
             .collect();
         let mut result = pad(&[]);
@@ -82,7 +88,7 @@ impl Kernel {
             let results = &mut results[..target.len()];
             for (position, source) in sources.iter().enumerate() {
                 let next = match source {
-                    Operand::Raw(bytes) | Operand::Partial(bytes) => &bytes[index * RUN..][..target.len()],
+                    Operand::Bytes(_, bytes) => &bytes[index * RUN..][..target.len()],
                     Operand::Target => target,
                 };
                 if position == 0 { results.copy_from_slice(next) } else { fold(results, next) }
@@ -167,15 +173,15 @@ fn fold<S: Simd, N: Number, C: Combine<N::Partial>>(simd: S, Job { sources, targ
 #[inline(always)]
 fn load<N: Number>(level: Level, source: &Operand, block: usize, target: &[u8]) -> [N::Partial; BLOCK] {
     match *source {
-        Operand::Partial(bytes) => read(bytes, block),
-        Operand::Raw(bytes) => N::widen(level, read(bytes, block)),
+        Operand::Bytes(Encoding::Partial, bytes) => read(bytes, block),
+        Operand::Bytes(_, bytes) => N::widen(level, read(bytes, block)),
         Operand::Target => N::widen(level, read(target, 0)),
     }
 }
 
 /// Payloads arrive unaligned, so blocks are moved as bytes.
 #[inline(always)]
-fn read<T: Pod>(bytes: &[u8], block: usize) -> [T; BLOCK] {
+pub fn read<T: Pod>(bytes: &[u8], block: usize) -> [T; BLOCK] {
     let size = size_of::<[T; BLOCK]>();
     let mut values = <[T; BLOCK]>::zeroed();
     bytemuck::bytes_of_mut(&mut values).copy_from_slice(&bytes[block * size..][..size]);

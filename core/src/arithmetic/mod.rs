@@ -1,14 +1,17 @@
 //! Element types, operations, and the rules that host and WGSL kernels both follow.
 
+mod compression;
 mod custom;
 mod halves;
 mod host;
 mod numbers;
+mod packing;
 
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, FromRepr, VariantArray};
 
+pub use compression::Wire;
 pub use custom::CustomOp;
 pub use host::Operand;
 
@@ -203,11 +206,23 @@ impl Operator {
     }
 }
 
-/// A type and an operation that make sense together.
+/// What the bytes of a source or a result hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    /// Elements of the buffer's type.
+    Raw,
+    /// Elements of the accumulator's type.
+    Partial,
+    /// Elements in the format of a compressed call's [`Wire`].
+    Packed,
+}
+
+/// A type, an operation and a wire that make sense together.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub(crate) dtype: DType,
     pub(crate) op: OpKind,
+    pub(crate) wire: Wire,
     pub(crate) factor: f64,
     pub(crate) custom: Option<CustomOp>,
 }
@@ -237,15 +252,30 @@ impl Kernel {
             _ => Ok(Self {
                 dtype,
                 op,
+                wire: Wire::Exact,
                 factor: if op == ScaledSum { f64::from_bits(detail) } else { 1.0 },
                 custom,
             }),
         }
     }
 
+    /// The same kernel for a compressed call, or why that has no meaning.
+    pub fn with_wire(self, wire: Wire) -> Result<Self, String> {
+        wire.check(self.dtype, self.op).map(|()| Self { wire, ..self })
+    }
+
     /// Bytes in one element of a partial result.
     pub fn partial_size(&self) -> usize {
         self.op.partial_size(self.dtype)
+    }
+
+    /// The bytes of `count` elements.
+    pub fn bytes(&self, encoding: Encoding, count: usize) -> usize {
+        match encoding {
+            Encoding::Raw => count * self.dtype.size(),
+            Encoding::Partial => count * self.partial_size(),
+            Encoding::Packed => self.wire.bytes(count),
+        }
     }
 
     pub(crate) fn runs_on_host(&self) -> bool {
@@ -254,11 +284,11 @@ impl Kernel {
 
     /// The variant of the WGSL kernel that does this, if there is one.
     pub fn shader(&self) -> Option<Shader> {
-        let Self { dtype, op, .. } = *self;
+        let Self { dtype, op, wire, .. } = *self;
         match &self.custom {
-            Some(custom) => Some(Shader { dtype, op, custom: Some(custom.wgsl.clone()?) }),
+            Some(custom) => Some(Shader { dtype, op, wire, custom: Some(custom.wgsl.clone()?) }),
             None if dtype == DType::F64 || (op == OpKind::Avg && !dtype.is_float()) => None,
-            None => Some(Shader { dtype, op, custom: None }),
+            None => Some(Shader { dtype, op, wire, custom: None }),
         }
     }
 }
@@ -270,6 +300,8 @@ pub struct Shader {
     pub dtype: DType,
     /// The operation.
     pub op: OpKind,
+    /// The format of packed sources and results.
+    pub wire: Wire,
     /// The source of a custom operation.
     pub custom: Option<std::sync::Arc<str>>,
 }

@@ -10,7 +10,7 @@ use super::flow::Flow;
 use super::pass::{Arrival, Context, Pass, State};
 use super::pool::Pool;
 use super::{Early, Fault, Links, Resources, Ticket, Turn};
-use crate::arithmetic::DType;
+use crate::arithmetic::{DType, Encoding};
 use crate::memory::staging::{Download, Part};
 use crate::memory::{Buffers, Kind as MemoryKind, Memories, OwnedBuffers};
 use crate::plan::program::ValueId;
@@ -259,7 +259,7 @@ impl Call {
         let is_due = header.form == Form::Final as u8 && pass.waits_to_store(plan, value);
         let landed = &mut pass.cells[value].landed;
         let is_sound = header.signature() == Some(plan.signature)
-            && missing.end == plan.bytes(piece, Form::Final)
+            && missing.end == plan.bytes(piece, Encoding::Raw)
             && dtype != DType::Bool;
         if !is_due || !is_sound || (landed.start < landed.end && landed.end != missing.start) {
             return None;
@@ -328,7 +328,7 @@ impl Call {
                 expected,
             }));
         }
-        if len != plan.bytes(piece, form) || (len == 0 && header.segment > 0) {
+        if len != plan.bytes(piece, plan.encoding(value, form)) || (len == 0 && header.segment > 0) {
             return Err(nonsense("a segment of the wrong length"));
         }
         let pass = header.segment.checked_sub(retired).ok_or(nonsense("a segment twice"))? as usize;
@@ -336,7 +336,7 @@ impl Call {
         if cell.state != State::Awaited {
             return Err(nonsense("a segment twice"));
         }
-        (cell.state, cell.form, cell.contributions) = (State::Ready, form, header.contributions);
+        (cell.state, cell.form, cell.contributions) = (State::Ready, form, header.contributions.into());
         self.progress.stats.bytes_received += len as u64;
         Ok(Some((pass, value)))
     }
@@ -355,7 +355,7 @@ impl Call {
             let Ticket { segment, value, .. } = part.ticket;
             let pass = (segment - self.retired()) as usize;
             let cell = &mut self.passes[pass].cells[value];
-            let len = self.plan.bytes(self.plan.piece(value, segment), cell.form);
+            let len = self.plan.bytes(self.plan.piece(value, segment), self.plan.encoding(value, cell.form));
             download(cell.downloaded.get_or_insert_with(|| pool.empty(len)))?;
             if part.is_last {
                 (cell.state, cell.bytes) = (State::Ready, cell.downloaded.take());

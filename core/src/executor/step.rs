@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::pass::{Arrival, Cell, Context, State};
 use super::{Fault, Ticket};
 use crate::Rank;
-use crate::arithmetic::{MAX_CONTRIBUTIONS, Operand};
+use crate::arithmetic::{Encoding, MAX_CONTRIBUTIONS, Operand};
 use crate::memory::staging::{Input, Job};
 use crate::memory::{DeviceMemory, Kind as MemoryKind, Memory};
 use crate::plan::program::{Instruction, ValueId};
@@ -45,7 +45,11 @@ impl<'s, 'm> Values<'s, 'm> {
     }
 
     fn raw_len(self) -> usize {
-        self.plan.bytes(self.piece, Form::Raw)
+        self.plan.bytes(self.piece, Encoding::Raw)
+    }
+
+    fn encoding(self, value: ValueId) -> Encoding {
+        self.plan.encoding(value, self.cells[value].form)
     }
 
     /// The value's bytes, if they are on the host in one piece.
@@ -70,14 +74,7 @@ impl<'s, 'm> Values<'s, 'm> {
 
     /// The value as a source for a job on the device of `beside`, once it is there or on the host.
     fn input(self, value: ValueId, beside: &DeviceMemory) -> Input<'s> {
-        let bytes = || self.bytes(value).unwrap_or_default();
-        let uploaded = || {
-            if self.cells[value].form == Form::Partial {
-                Input::Partial(bytes())
-            } else {
-                Input::Raw(bytes())
-            }
-        };
+        let uploaded = || Input::Uploaded(self.encoding(value), self.bytes(value).unwrap_or_default());
         self.resident(value, Some(beside)).unwrap_or_else(uploaded)
     }
 }
@@ -157,6 +154,7 @@ impl<'m> Step<'_, '_, 'm> {
             kernel: None,
             sources,
             count: len,
+            result: Encoding::Raw,
             finish: None,
             store: None,
             download: true,
@@ -196,7 +194,8 @@ impl<'m> Step<'_, '_, 'm> {
             return false;
         };
         let mut header = progress.header(plan, to, kind);
-        (header.form, header.contributions) = (self.cells[value].form as u8, self.cells[value].contributions);
+        let Cell { form, contributions, .. } = self.cells[value];
+        (header.form, header.contributions) = (form as u8, contributions as u16);
         (header.segment, header.chunk) = (self.segment, plan.program.values[value].chunk as u32);
         header.share_len = self.piece.share_len;
         resources.flow.send(*links, to, header, payload);
@@ -234,6 +233,7 @@ impl<'m> Step<'_, '_, 'm> {
                 kernel: None,
                 sources,
                 count,
+                result: Encoding::Raw,
                 finish: None,
                 store: Some((memory, offset)),
                 download: false,
@@ -279,7 +279,8 @@ impl<'m> Step<'_, '_, 'm> {
         let cell = &mut self.cells[value];
         (cell.form, cell.contributions) = (if finish { Form::Final } else { Form::Partial }, contributions);
 
-        let finish = finish.then_some(contributions);
+        // A final source is only being unpacked, and must not be divided again.
+        let finish = (finish && self.cells[sources[0]].form != Form::Final).then_some(contributions);
         let is_done = match device {
             Some(device) => self.reduce_on_device(value, sources, finish, device)?,
             None => self.reduce_on_host(value, sources, finish).map(|()| true)?,
@@ -297,19 +298,22 @@ impl<'m> Step<'_, '_, 'm> {
         self.cells[value].state = State::Ready;
         let Some(kernel) = plan.kernel.as_ref().filter(|_| self.piece.len > 0) else { return Ok(()) };
         self.context.progress.stats.kernel_launches += 1;
+        let encoding = values!(self).encoding(value);
         let reduce = |values: Values, target: &mut [u8], overwritten: Option<ValueId>| {
-            let operand = |&source: &ValueId| match &values.cells[source] {
-                _ if Some(source) == overwritten => Operand::Target,
-                Cell { form: Form::Partial, .. } => {
-                    Operand::Partial(values.bytes(source).unwrap_or_default())
-                }
-                _ => Operand::Raw(values.bytes(source).unwrap_or_default()),
+            let operand = |&source: &ValueId| match overwritten {
+                Some(overwritten) if overwritten == source => Operand::Target,
+                _ => Operand::Bytes(values.encoding(source), values.bytes(source).unwrap_or_default()),
             };
-            kernel.reduce(&sources.iter().map(operand).collect::<SmallVec<[_; 4]>>(), target, finish)
+            kernel.reduce(
+                &sources.iter().map(operand).collect::<SmallVec<[_; 4]>>(),
+                target,
+                encoding,
+                finish,
+            )
         };
 
         let output = plan.outputs.start;
-        if finish.is_some() && self.context.memories[output].slice().is_some() {
+        if encoding == Encoding::Raw && self.context.memories[output].slice().is_some() {
             let in_place = sources.iter().copied().find(|&source| self.cells[source].home == Some(output));
             self.cells[value].home = Some(output);
             return Ok(self.writing(output, |memory, values| match &mut memory.kind {
@@ -321,13 +325,14 @@ impl<'m> Step<'_, '_, 'm> {
             })?);
         }
         // A raw copy that is not needed again is in cache already, so it takes the result.
-        let len = plan.bytes(self.piece, self.cells[value].form);
-        let is_spare = |cell: &Cell| {
+        let len = plan.bytes(self.piece, encoding);
+        let spare = sources.iter().copied().find(|&source| {
+            let cell = &self.cells[source];
             cell.uses == 1
-                && cell.form == Form::Raw
+                && encoding != Encoding::Packed
+                && plan.encoding(source, cell.form) == Encoding::Raw
                 && cell.bytes.as_ref().is_some_and(|bytes| bytes.len() == len)
-        };
-        let spare = sources.iter().copied().find(|&source| is_spare(&self.cells[source]));
+        });
         let result = spare.and_then(|source| self.cells[source].bytes.take());
         let mut result = result.unwrap_or_else(|| self.context.resources.pool.scratch(len));
         reduce(values!(self), &mut result, spare)?;
@@ -343,7 +348,8 @@ impl<'m> Step<'_, '_, 'm> {
         device: &DeviceMemory,
     ) -> Result<bool, Fault> {
         let (plan, values) = (self.context.plan, values!(self));
-        let home = plan.reduces_at.filter(|at| finish.is_some() && plan.outputs.contains(at));
+        let result = values.encoding(value);
+        let home = plan.reduces_at.filter(|at| result == Encoding::Raw && plan.outputs.contains(at));
         let download = self.cells[value].uses > u32::from(home.is_some());
         let sources: SmallVec<[_; 4]> = sources.iter().map(|&source| values.input(source, device)).collect();
         let store = home.map(|_| (device, values.offset(Side::Output)));
@@ -352,6 +358,7 @@ impl<'m> Step<'_, '_, 'm> {
             kernel,
             sources: &sources,
             count: self.piece.len as usize,
+            result,
             finish,
             store,
             download,

@@ -78,6 +78,8 @@ pub enum Spot {
 pub struct DeviceMemory {
     pub(crate) device: Arc<dyn Device>,
     pub(super) spans: Vec<Span>,
+    /// Whether two spans meet inside a word, so that copies cannot put them end to end.
+    pub(super) is_ragged: bool,
 }
 
 #[derive(Clone)]
@@ -91,7 +93,8 @@ pub(super) struct Span {
 impl DeviceMemory {
     /// A region of one of the device's buffers. The whole words that it touches must be in the buffer.
     pub fn new(device: Arc<dyn Device>, buffer: Arc<dyn Any + Send + Sync>, region: Region) -> Self {
-        Self { device, spans: vec![Span { buffer, end: region.bytes.end - region.bytes.start, region }] }
+        let span = Span { buffer, end: region.bytes.end - region.bytes.start, region };
+        Self { device, spans: vec![span], is_ragged: false }
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -103,7 +106,7 @@ impl DeviceMemory {
     }
 
     pub(super) fn emptied(&self) -> Self {
-        Self { device: self.device.clone(), spans: Vec::new() }
+        Self { device: self.device.clone(), spans: Vec::new(), is_ragged: false }
     }
 
     pub(super) fn append(&mut self, other: &Self) {
@@ -116,7 +119,10 @@ impl DeviceMemory {
                 {
                     (last.region.bytes.end, last.end) = (bytes.end, before + span.end);
                 }
-                _ => self.spans.push(Span { end: before + span.end, ..span.clone() }),
+                last => {
+                    self.is_ragged |= last.is_some_and(|last| (last.region.bytes.end | bytes.start) % 4 != 0);
+                    self.spans.push(Span { end: before + span.end, ..span.clone() });
+                }
             }
         }
     }
@@ -125,5 +131,10 @@ impl DeviceMemory {
     pub(super) fn locate(&self, offset: u64) -> (&Span, u64) {
         let span = &self.spans[self.spans.partition_point(|span| span.end <= offset)];
         (span, span.region.bytes.end - (span.end - offset))
+    }
+
+    /// How many bytes from `offset` on can be copied end to end.
+    pub(super) fn run_len(&self, offset: u64) -> u64 {
+        (if self.is_ragged { self.locate(offset).0.end } else { self.bytes() }) - offset
     }
 }

@@ -3,6 +3,7 @@
 mod device;
 mod fused;
 pub(crate) mod staging;
+mod words;
 
 use std::any::Any;
 use std::ops::Range;
@@ -38,6 +39,8 @@ pub(crate) enum Access {
     Write,
     Copy,
     Stage,
+    /// Staged, and a list whose ranges do not all meet between words.
+    Ragged,
 }
 
 /// Host memory that is not one slice, such as a list or a JavaScript array. Offsets are in bytes.
@@ -119,6 +122,7 @@ impl<'a> Memory<'a> {
             Kind::Shared(_) => Access::Read,
             Kind::Exclusive(_) => Access::Write,
             Kind::Copied(_) => Access::Copy,
+            Kind::Device(memory) if memory.is_ragged => Access::Ragged,
             Kind::Device(_) => Access::Stage,
         }
     }

@@ -6,14 +6,15 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::mem::take;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use smallvec::SmallVec;
 
-use super::device::Span;
+use super::words::Words;
 use super::{Batch, Device, DeviceMemory, Spot, Stages, Transfer};
-use crate::arithmetic::{DType, Kernel, OpKind, Shader};
+use crate::arithmetic::{DType, Encoding, Kernel, OpKind, Shader, Wire};
 
 /// Four additions and four multiplications, each as operands and results, that tell ties-to-even from
 /// other roundings. The kernel repeats them before it trusts the hardware.
@@ -30,21 +31,17 @@ const TABLE_BYTES: u32 = WORKGROUPS_AT + 8 * MAX_WORKGROUPS;
 /// Bytes of result that one workgroup makes.
 const WORKGROUP_BYTES: u32 = 8192;
 const ALIGNMENT: u32 = 16;
-
-#[derive(Clone, Copy)]
-enum Mode {
-    Copy,
-    Partial,
-    Finish,
-}
+/// Int8 blocks that one workgroup packs.
+const WORKGROUP_BLOCKS: usize = 64;
+/// In a record, in place of the result's encoding.
+const COPY: u32 = 3;
 
 /// One source of a job.
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
     /// On this device, from a byte offset.
     Resident(&'a DeviceMemory, u64),
-    Raw(&'a [u8]),
-    Partial(&'a [u8]),
+    Uploaded(Encoding, &'a [u8]),
 }
 
 /// A reduction, or without a kernel a copy of one source.
@@ -53,7 +50,8 @@ pub struct Job<'a, T> {
     pub sources: &'a [Input<'a>],
     /// Elements; for a copy, bytes.
     pub count: usize,
-    /// The number of contributions, if the result is final.
+    pub result: Encoding,
+    /// The number of contributions, if the job completes them.
     pub finish: Option<u32>,
     pub store: Option<(&'a DeviceMemory, u64)>,
     pub download: bool,
@@ -62,11 +60,19 @@ pub struct Job<'a, T> {
 }
 
 impl<T> Job<'_, T> {
-    /// Bytes in an element of a raw source, of a partial one, and of the result.
-    fn sizes(&self) -> [u32; 3] {
-        let (raw, partial) =
-            self.kernel.map_or((1, 1), |kernel| (kernel.dtype.size(), kernel.partial_size()));
-        [raw, partial, if self.finish.is_some() { raw } else { partial }].map(|size| size as u32)
+    fn bytes(&self, encoding: Encoding, count: usize) -> usize {
+        self.kernel.map_or(count, |kernel| kernel.bytes(encoding, count))
+    }
+
+    fn wire(&self) -> Wire {
+        self.kernel.map_or(Wire::Exact, |kernel| kernel.wire)
+    }
+
+    /// The words that hold some of the job's elements, in a memory in which those start at `offset`.
+    fn words<'m>(&self, (memory, offset): (&'m DeviceMemory, u64), elements: &Range<usize>) -> Words<'m> {
+        let [skipped, wanted] =
+            [elements.start, elements.len()].map(|count| self.bytes(Encoding::Raw, count));
+        Words::new(memory, offset + skipped as u64, wanted as u32)
     }
 }
 
@@ -119,40 +125,6 @@ impl<T> Default for Open<T> {
     }
 }
 
-/// Bytes of a caller's buffer, widened to the whole words that copies need.
-struct Words<'a> {
-    span: &'a Span,
-    start: u64,
-    /// Bytes between `start` and the first byte wanted.
-    shift: u32,
-    wanted: u32,
-}
-
-impl<'a> Words<'a> {
-    fn new(memory: &'a DeviceMemory, offset: u64, wanted: u32) -> Self {
-        let (span, at) = memory.locate(offset);
-        Self { span, start: at / 4 * 4, shift: (at % 4) as u32, wanted }
-    }
-
-    fn len(&self) -> u32 {
-        (self.shift + self.wanted).next_multiple_of(4)
-    }
-
-    fn spot(&self, offset: u32) -> Spot {
-        Spot::Caller(self.span.buffer.clone(), self.start + u64::from(offset))
-    }
-
-    /// The offsets of the words that hold other bytes too.
-    fn edges(&self) -> impl Iterator<Item = u32> + use<> {
-        let first = (self.shift != 0).then_some(0);
-        first.into_iter().chain((self.shift + self.wanted != self.len()).then_some(self.len() - 4))
-    }
-
-    fn edge_names(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.edges().map(|edge| (self.span.region.allocation, self.start + u64::from(edge)))
-    }
-}
-
 impl<T: Copy> Staging<T> {
     pub fn new(device: &Arc<dyn Device>) -> Result<Self, String> {
         let stages = device.stages()?;
@@ -173,17 +145,14 @@ impl<T: Copy> Staging<T> {
     /// all. `call` tells calls apart when launches are counted.
     pub fn take(&mut self, job: &Job<T>, call: u64, done: &mut usize, waker: &Waker) -> Result<bool, String> {
         let shader = job.kernel.and_then(Kernel::shader);
-        let [raw, ..] = job.sizes();
         while *done < job.count {
             if self.in_flight.len() == Batch::STAGES {
                 return Ok(false);
             }
-            let count = self.room_for(job, *done);
-            let store = job
-                .store
-                .map(|(to, offset)| Words::new(to, offset + *done as u64 * u64::from(raw), count * raw));
+            let elements = *done..*done + self.room_for(job, *done);
+            let store = job.store.map(|store| job.words(store, &elements));
             let Open { batch, edges, .. } = &self.open;
-            if count == 0
+            if elements.is_empty()
                 || shader.as_ref().zip(batch.shader.as_ref()).is_some_and(|(ours, theirs)| ours != theirs)
                 || store.iter().flat_map(Words::edge_names).any(|edge| edges.contains(&edge))
             {
@@ -191,8 +160,8 @@ impl<T: Copy> Staging<T> {
                 continue;
             }
             let workgroups = self.open.workgroups.len();
-            let (offset, len) = self.add(job, *done, count, store)?;
-            *done += count as usize;
+            let (offset, len) = self.add(job, &elements, store)?;
+            *done = elements.end;
             let open = &mut self.open;
             open.batch.shader = open.batch.shader.take().or_else(|| shader.clone());
             let launched = open.workgroups.len() > workgroups && open.calls.insert(call);
@@ -201,22 +170,23 @@ impl<T: Copy> Staging<T> {
         Ok(true)
     }
 
-    /// How many elements after `done` lie in one span of each buffer, and fit the open batch.
-    fn room_for(&self, job: &Job<T>, done: usize) -> u32 {
-        let [raw, partial, result] = job.sizes();
-        let (mut count, mut uploads, mut work) = ((job.count - done) as u32, 0, result);
+    /// How many elements after `done` can be copied end to end, and fit the open batch.
+    fn room_for(&self, job: &Job<T>, done: usize) -> usize {
+        // Cutting at a multiple of the grain leaves the rest as well aligned as the start was.
+        let grain = job.wire().grain();
+        let size = |encoding| job.bytes(encoding, grain) as u32;
+        let (raw, result) = (job.bytes(Encoding::Raw, 1) as u64, size(job.result));
+        let (mut count, mut uploads, mut work) = (job.count - done, 0, result);
         let mut clip = |memory: &DeviceMemory, offset: u64| {
-            let offset = offset + done as u64 * u64::from(raw);
-            count = u64::from(count).min((memory.locate(offset).0.end - offset) / u64::from(raw)) as u32;
+            count = (count as u64).min(memory.run_len(offset + done as u64 * raw) / raw) as usize;
         };
         for source in job.sources {
             match *source {
                 Input::Resident(memory, offset) => {
                     clip(memory, offset);
-                    work += raw;
+                    work += size(Encoding::Raw);
                 }
-                Input::Raw(_) => uploads += raw,
-                Input::Partial(_) => uploads += partial,
+                Input::Uploaded(encoding, _) => uploads += size(encoding),
             }
         }
         job.store.inspect(|&(memory, offset)| clip(memory, offset));
@@ -227,72 +197,71 @@ impl<T: Copy> Staging<T> {
             free.checked_sub(slack).map_or(0, |free| free.checked_div(size).unwrap_or(u32::MAX))
         };
         let Open { batch, workgroups, back, .. } = &self.open;
-        let room = fitting(Batch::TRANSFER_BYTES - batch.uploaded, uploads)
+        let grains = fitting(Batch::TRANSFER_BYTES - batch.uploaded, uploads)
             .min(fitting(back - batch.uploaded, uploads + work))
             .min(fitting(Batch::TRANSFER_BYTES - batch.downloaded, result * u32::from(job.download)))
             .min(fitting((MAX_WORKGROUPS - workgroups.len() as u32) * WORKGROUP_BYTES, result));
-        // A multiple of 4 elements leaves the rest as well aligned as the start was.
-        if room < count { room / 4 * 4 } else { count }
+        count.min(grains as usize * grain)
     }
 
-    /// Adds `count` elements of a job to the open batch. Returns where its download will be.
+    /// Adds elements of a job to the open batch. Returns where their download will be, and its length.
     fn add(
         &mut self,
         job: &Job<T>,
-        done: usize,
-        count: u32,
+        elements: &Range<usize>,
         store: Option<Words>,
     ) -> Result<(u32, u32), String> {
-        let [raw, partial, result] = job.sizes();
-        let slice = |size: u32| done * size as usize..(done + count as usize) * size as usize;
-        let mut addresses = SmallVec::<[u32; 4]>::new();
+        let (count, bytes) = (elements.len() as u32, job.bytes(job.result, elements.len()) as u32);
+        let mut sources = SmallVec::<[u32; 12]>::new();
         for source in job.sources {
-            addresses.push(match *source {
-                Input::Raw(bytes) => self.upload(&bytes[slice(raw)])? << 1,
-                Input::Partial(bytes) => self.upload(&bytes[slice(partial)])? << 1 | 1,
+            sources.push(match *source {
+                Input::Uploaded(encoding, bytes) => {
+                    let range = job.bytes(encoding, elements.start)..job.bytes(encoding, elements.end);
+                    self.upload(&bytes[range])? << 2 | encoding as u32
+                }
                 Input::Resident(memory, offset) => {
-                    let words = Words::new(memory, offset + slice(raw).start as u64, count * raw);
+                    let words = job.words((memory, offset), elements);
                     if job.kernel.is_none() && store.is_none() {
-                        return Ok((self.open.download(words.spot(0), words.len()) + words.shift, count));
+                        // A caller's buffer is read before any result of this batch is written to it.
+                        let at = self.open.allocate_download(words.len());
+                        self.open.batch.before.extend(words.read(|offset| Spot::Download(at + offset)));
+                        return Ok((at + words.shift, bytes));
                     }
                     let at = self.open.allocate(words.len());
-                    self.open.batch.before.push(Transfer {
-                        from: words.spot(0),
-                        to: Spot::Work(at),
-                        len: words.len(),
-                    });
-                    (at + words.shift) << 1
+                    self.open.batch.before.extend(words.read(|offset| Spot::Work(at + offset)));
+                    (at + words.shift) << 2
                 }
             });
         }
 
         let shift = store.as_ref().map_or(0, |store| store.shift);
-        let len = (shift + count * result).next_multiple_of(4);
-        let mut target = addresses[0] >> 1;
-        if job.kernel.is_some() || !target.is_multiple_of(4) || shift != 0 || len != count {
+        let len = (shift + bytes).next_multiple_of(4);
+        let mut target = sources[0] >> 2;
+        if job.kernel.is_some() || !target.is_multiple_of(4) || shift != 0 || len != bytes {
             target = self.open.allocate(len);
-            let mode = job.kernel.map_or(Mode::Copy, |_| job.finish.map_or(Mode::Partial, |_| Mode::Finish));
-            let factor = job.kernel.map_or(1.0, |kernel| kernel.factor as f32).to_bits();
-            let head =
-                [mode as u32, count, target + shift, job.finish.unwrap_or(1), factor, addresses.len() as u32];
-            addresses.insert_from_slice(0, &head);
-            let record = self.upload(bytemuck::cast_slice(&addresses))?;
-            let firsts = (0..len).step_by(WORKGROUP_BYTES as usize);
-            self.open.workgroups.extend(firsts.map(|first| [record / 4, first / 4]));
+            let mode = job.kernel.map_or(COPY, |_| job.result as u32);
+            let factor = job.finish.and(job.kernel).map_or(1.0, |kernel| kernel.factor as f32).to_bits();
+            let head = [mode, count, target + shift, job.finish.unwrap_or(1), factor, sources.len() as u32];
+            sources.insert_from_slice(0, &head);
+            let record = self.upload(bytemuck::cast_slice(&sources))?;
+            let share = match (job.result, job.wire()) {
+                (Encoding::Packed, wire @ Wire::Int8) => wire.bytes(WORKGROUP_BLOCKS * wire.grain()),
+                _ => WORKGROUP_BYTES as usize,
+            };
+            self.open.workgroups.extend((0..len).step_by(share).map(|first| [record / 4, first / 4]));
         }
         if let Some(store) = store {
             let Open { batch, edges, .. } = &mut self.open;
             edges.extend(store.edge_names());
-            let keep_neighbours =
-                |edge| Transfer { from: store.spot(edge), to: Spot::Work(target + edge), len: 4 };
-            batch.before.extend(store.edges().map(keep_neighbours));
-            batch.after.push(Transfer { from: Spot::Work(target), to: store.spot(0), len });
+            batch.before.extend(store.read_edges(target));
+            batch.after.extend(store.write(target));
         }
-        Ok(if job.download {
-            (self.open.download(Spot::Work(target), len) + shift, count * result)
-        } else {
-            (0, 0)
-        })
+        if !job.download {
+            return Ok((0, 0));
+        }
+        let at = self.open.allocate_download(len);
+        self.open.batch.after.push(Transfer { from: Spot::Work(target), to: Spot::Download(at), len });
+        Ok((at + shift, bytes))
     }
 
     fn open_stage(&self) -> usize {
@@ -331,7 +300,12 @@ impl<T: Copy> Staging<T> {
             self.stages.upload(stage, WORKGROUPS_AT, bytemuck::cast_slice(&workgroups))?;
             batch.workgroups = workgroups.len() as u32;
             // Any variant can copy.
-            batch.shader.get_or_insert(Shader { dtype: DType::U8, op: OpKind::Or, custom: None });
+            batch.shader.get_or_insert(Shader {
+                dtype: DType::U8,
+                op: OpKind::Or,
+                wire: Wire::Exact,
+                custom: None,
+            });
         }
         self.stages.submit(stage, &batch)?;
         self.in_flight.push_back(parts);
@@ -367,12 +341,8 @@ impl<T> Open<T> {
         self.back
     }
 
-    fn download(&mut self, from: Spot, len: u32) -> u32 {
+    fn allocate_download(&mut self, len: u32) -> u32 {
         let at = self.batch.downloaded;
-        // A caller's buffer is read before any result of this batch is written to it.
-        let phase =
-            if matches!(from, Spot::Work(_)) { &mut self.batch.after } else { &mut self.batch.before };
-        phase.push(Transfer { from, to: Spot::Download(at), len });
         self.batch.downloaded += len.next_multiple_of(ALIGNMENT);
         at
     }

@@ -17,9 +17,9 @@ use smallvec::SmallVec;
 
 use self::layout::Layout;
 use self::model::{Choice, Question};
-use self::program::{Program, ValueId};
+use self::program::{Packing, Program, ValueId};
 use crate::algorithms::{Algorithm, recipes};
-use crate::arithmetic::{DType, Kernel, Op, OpKind, Operator};
+use crate::arithmetic::{DType, Encoding, Kernel, Op, OpKind, Operator, Wire};
 use crate::memory::{Access, Buffers, Memories, Memory, overlap};
 use crate::schedule::Place;
 use crate::wire::Form;
@@ -48,6 +48,7 @@ pub(crate) struct Plan {
     /// The chunk of each of the program's values.
     chunks: Vec<Piece>,
     memories: MemoryKeys,
+    /// It has one if it reduces or packs.
     pub kernel: Option<Kernel>,
     /// Which of the call's memories are read, and which are written.
     pub inputs: Range<usize>,
@@ -78,16 +79,27 @@ impl Plan {
         self.chunks[value].segment(segment, self.signature.segment_len)
     }
 
+    pub fn encoding(&self, value: ValueId, form: Form) -> Encoding {
+        match form {
+            _ if self.program.values[value].is_packed => Encoding::Packed,
+            Form::Partial => Encoding::Partial,
+            Form::Raw | Form::Final => Encoding::Raw,
+        }
+    }
+
     /// The bytes in a piece.
-    pub fn bytes(&self, piece: Piece, form: Form) -> usize {
-        let partial = self.kernel.as_ref().filter(|_| form == Form::Partial);
-        piece.len as usize * partial.map_or(self.signature.dtype.size(), Kernel::partial_size)
+    pub fn bytes(&self, piece: Piece, encoding: Encoding) -> usize {
+        let count = piece.len as usize;
+        self.kernel
+            .as_ref()
+            .map_or(count * self.signature.dtype.size(), |kernel| kernel.bytes(encoding, count))
     }
 
     /// A receive's plan, for the rank that turned out to be the sender.
     pub fn with_sender(&self, sender: Rank) -> Self {
         let schedule = (recipes(Collective::Receive)[0].schedule)(&message_place(Collective::Receive));
-        let program = Program::compile(&schedule, &[sender; 2], [0, self.outputs.len()], false);
+        let packing = packing(Collective::Receive, self.signature.wire);
+        let program = Program::compile(&schedule, &[sender; 2], [0, self.outputs.len()], false, packing);
         Self { program: Arc::new(program), ..self.clone() }
     }
 }
@@ -109,6 +121,7 @@ struct PlanKey {
     team: u64,
     collective: Collective,
     op: Option<(OpKind, u64)>,
+    wire: Wire,
     root_and_tag: (Option<Rank>, u32),
     counts: [Option<Vec<usize>>; 2],
     schedule: (Option<Algorithm>, Option<u8>),
@@ -134,6 +147,7 @@ impl Planner {
             team: team.id,
             collective: request.collective,
             op: request.operator.as_ref().filter(|_| request.collective.reduces()).map(Operator::identity),
+            wire: request.wire,
             root_and_tag: (request.root, request.tag),
             counts: [request.counts.clone(), request.receive_counts.clone()],
             schedule: (request.algorithm, request.channels),
@@ -170,7 +184,9 @@ impl Planner {
     ) -> Result<Plan, String> {
         let collective = request.collective;
         let root = check_root(team, request)?;
-        let (inputs, outputs) = roles(collective, team.rank == root, memories, key.first_output)?;
+        // In a group of one nothing travels, so nothing is lost.
+        let wire = if team.members.len() > 1 { request.wire } else { Wire::Exact };
+        let (inputs, outputs) = roles(collective, wire, team.rank == root, memories, key.first_output)?;
         let length = |side: &Range<usize>| side.clone().next().map(|index| memories[index].len);
         let layout = Layout::new(team, request, [length(&inputs), length(&outputs)], key.first_output == 0)?;
 
@@ -178,12 +194,7 @@ impl Planner {
         let device = used().find(|&index| memories[index].on_device().is_some());
         let first = &memories[if inputs.is_empty() { outputs.start } else { inputs.start }];
         let dtype = if collective == Collective::Barrier { DType::U8 } else { first.dtype };
-        let kernel = match &request.operator {
-            Some(operator) if collective.reduces() => Some(Kernel::new(dtype, operator)?),
-            None if collective.reduces() => return Err(format!("{collective} needs an operation")),
-            _ if collective == Collective::Barrier => Some(Kernel::new(dtype, &Op::Or.into())?),
-            _ => None,
-        };
+        let kernel = kernel(request, dtype, wire)?;
         let widest = kernel.as_ref().map_or(dtype.size(), Kernel::partial_size);
 
         let (machines, pair) = (self.machines_of(team), [team.members[root]; 2]);
@@ -203,14 +214,15 @@ impl Planner {
             collective,
             share: (!collective.counts_pairwise()).then(|| layout.longest_share()),
             sizes: [dtype.size(), widest],
+            wire,
             algorithm: request.algorithm,
             channels: request.channels,
         };
         let Choice { recipe, channels, cost, segment_len, window } =
             question.answer(&place, &self.preferences)?;
         let schedule = (recipe.schedule)(&Place { channels: channels.into(), ..place });
-        let program =
-            Arc::new(Program::compile(&schedule, members, [inputs.len(), outputs.len()], device.is_some()));
+        let (buffers, packing) = ([inputs.len(), outputs.len()], packing(collective, wire));
+        let program = Arc::new(Program::compile(&schedule, members, buffers, device.is_some(), packing));
         let chunks: Vec<_> =
             program.values.iter().map(|value| layout.chunk(value.side, value.chunk, cost.parts)).collect();
 
@@ -220,7 +232,8 @@ impl Planner {
             .map_err(|_| "the buffer is too large")?;
         let pass_bytes = (program.held * longest.min(segment_len.into()) as usize * widest).max(1);
         let most = ((WINDOW_BYTES / pass_bytes).clamp(1, 1024) as u32).min(segments);
-        let holds_nothing = collective == Collective::Send && memories[0].slice().is_some();
+        let holds_nothing =
+            collective == Collective::Send && memories[0].slice().is_some() && kernel.is_none();
         let signature = Signature {
             collective: if collective.is_message() { Collective::Send } else { collective },
             dtype,
@@ -229,12 +242,17 @@ impl Planner {
             count: if collective.counts_pairwise() { 0 } else { layout.total() },
             shape: if compares_lists { list_shape } else { layout.shape() },
             root: if collective.is_message() { request.tag } else { root as u32 },
+            wire: request.wire,
             algorithm: recipe.algorithm,
             channels,
             segment_len,
         };
+        // Ranges that meet inside a word are staged one at a time, which would cut blocks in two.
+        let cuts_blocks =
+            wire == Wire::Int8 && used().any(|index| memories[index].access() == Access::Ragged);
         Ok(Plan {
             reduces_at: match &kernel {
+                Some(_) if cuts_blocks => None,
                 Some(kernel) => {
                     self.reduces_at(kernel, device, layout.total() * dtype.size() as u64, cost.waits)?
                 }
@@ -286,6 +304,30 @@ impl Planner {
     }
 }
 
+/// The kernel of a call that reduces or packs. The request's wire is checked even where `wire` replaces it.
+fn kernel(request: &Request, dtype: DType, wire: Wire) -> Result<Option<Kernel>, String> {
+    let collective = request.collective;
+    let kernel = match (&request.operator, collective, request.wire) {
+        (Some(operator), ..) if collective.reduces() => Kernel::new(dtype, operator),
+        (None, ..) if collective.reduces() => Err(format!("{collective} needs an operation")),
+        (_, Collective::Barrier, Wire::Exact) => Kernel::new(dtype, &Op::Or.into()),
+        (_, Collective::Barrier, _) => Err("a barrier has no elements to compress".into()),
+        (.., Wire::Exact) => return Ok(None),
+        _ => Kernel::new(dtype, &Op::Sum.into()),
+    };
+    let kernel = Kernel { wire, ..kernel?.with_wire(request.wire)? };
+    Ok((collective.reduces() || wire == request.wire).then_some(kernel))
+}
+
+fn packing(collective: Collective, wire: Wire) -> Packing {
+    match collective {
+        _ if wire == Wire::Exact => Packing::Nothing,
+        Collective::AllReduce => Packing::Results,
+        _ if collective.reduces() => Packing::Operands,
+        _ => Packing::Inputs,
+    }
+}
+
 /// A message is a broadcast in a group of its two ends.
 fn message_place(end: Collective) -> Place<'static> {
     Place { rank: usize::from(end == Collective::Receive), size: 2, root: 0, channels: 1, machines: &[] }
@@ -311,6 +353,7 @@ fn check_root(team: &Team, request: &Request) -> Result<Rank, String> {
 /// The memories that this rank reads and those that it writes. It never touches the others.
 fn roles(
     collective: Collective,
+    wire: Wire,
     is_root: bool,
     memories: &[Memory],
     first_output: usize,
@@ -326,6 +369,8 @@ fn roles(
         Collective::Broadcast | Collective::Scatter if !is_root => inputs.end = 0,
         Collective::Send => outputs.end = outputs.start,
         Collective::Reduce | Collective::Gather if !is_root => outputs.end = outputs.start,
+        // The root must end with what the others receive.
+        Collective::Broadcast if wire != Wire::Exact => {}
         // In place, the root's part is where it belongs already.
         Collective::Broadcast | Collective::Scatter if memories.len() == 1 => outputs.end = outputs.start,
         _ => {}

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{MAX_SEGMENT, WINDOW_BYTES};
 use crate::Collective;
 use crate::algorithms::{Algorithm, Cost, Recipe, recipes};
+use crate::arithmetic::Wire;
 use crate::schedule::Place;
 
 /// A list's segments are copied in and out, which is cheap only while they fit the core's own cache.
@@ -116,6 +117,7 @@ pub(super) struct Question {
     pub share: Option<u64>,
     /// Bytes in an element, and in an element of a partial result.
     pub sizes: [usize; 2],
+    pub wire: Wire,
     pub algorithm: Option<Algorithm>,
     pub channels: Option<u8>,
 }
@@ -184,7 +186,15 @@ impl Question {
             .min(WINDOW_BYTES / 2 / held_bytes);
 
         let Figures { latency, overhead, bandwidth, kernel_rate, gpu_wait } = preferences.figures;
-        let widening = 1.0 + (widest / size - 1) as f64 * cost.partials as f64 / cost.load.max(1) as f64;
+        // Bytes sent for each byte of the buffer, and chunks that pass through the busiest rank's kernel.
+        let grain = self.wire.grain();
+        let (widening, reduced) = match self.wire {
+            Wire::Exact => (
+                1.0 + (widest / size - 1) as f64 * cost.partials as f64 / cost.load.max(1) as f64,
+                cost.reduced,
+            ),
+            wire => (wire.bytes(grain) as f64 / (grain * size) as f64, cost.reduced + cost.load),
+        };
         let estimate = |segment_len: u32| {
             let segments = chunk.div_ceil(segment_len.into()) as f64;
             let bytes = (chunk * size as u64) as f64 / segments;
@@ -194,16 +204,16 @@ impl Question {
             let pass = cost.hops as f64 * latency.as_secs_f64()
                 + cost.path as f64 * send
                 + cost.waits as f64 * gpu_wait.as_secs_f64()
-                + cost.reduced.max(cost.waits) as f64 * reduce;
-            let busy = cost.load.max(1) as f64 * send + cost.reduced as f64 * reduce;
+                + reduced.max(cost.waits) as f64 * reduce;
+            let busy = cost.load.max(1) as f64 * send + reduced as f64 * reduce;
             let window = ((pass / busy).round() + 1.0)
                 .min((WINDOW_BYTES / (held_bytes * segment_len as usize)).max(1) as f64);
             let choice = Choice { recipe, channels, cost, segment_len, window: window as u32 };
             (pass + (segments - 1.0) * busy.max(pass / window), choice)
         };
 
-        // Powers of two, and at least 4, so that segments of a word-aligned chunk are aligned too.
-        let mut best = estimate(1 << longest.max(4).ilog2());
+        // Powers of two, and so multiples of the grain.
+        let mut best = estimate(1 << longest.max(grain).ilog2());
         while best.1.segment_len >= 2048 {
             let shorter = estimate(best.1.segment_len / 2);
             if shorter.0 >= 0.99 * best.0 && u64::from(shorter.1.segment_len) < chunk {

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Side;
 use crate::Rank;
@@ -23,6 +23,22 @@ pub struct Value {
     pub uses: u32,
     pub is_sent: bool,
     pub is_reduced: bool,
+    /// Whether it is in the wire's lossy format. A rank uses what it sends in that format too, so that it
+    /// computes what its peers do.
+    pub is_packed: bool,
+}
+
+/// What a call packs besides all that it sends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Packing {
+    /// Not even that: the call is exact.
+    Nothing,
+    /// No more, since each result goes to one rank.
+    Operands,
+    /// Its results, even those that each rank computes for itself, since others may be sent them.
+    Results,
+    /// The inputs that it keeps. It only moves data.
+    Inputs,
 }
 
 pub enum Instruction {
@@ -38,6 +54,7 @@ pub enum Instruction {
         value: ValueId,
         output: usize,
     },
+    /// With one source, this is also how a value is packed or unpacked.
     Reduce {
         value: ValueId,
         sources: SmallVec<[ValueId; 3]>,
@@ -75,6 +92,7 @@ impl Program {
         members: &[Rank],
         [inputs, outputs]: [usize; 2],
         uses_device: bool,
+        packing: Packing,
     ) -> Self {
         let mut program = Self { held: 1, ..Self::default() };
         let mut peers = BTreeSet::new();
@@ -82,6 +100,7 @@ impl Program {
             let mut compiler = LaneCompiler {
                 program: &mut program,
                 inputs,
+                packing,
                 held: BTreeMap::new(),
                 prefetches: vec![],
                 body: vec![],
@@ -94,13 +113,13 @@ impl Program {
                 };
                 let finished = match step {
                     &Step::Send { to, .. } => {
-                        let value = compiler.own(chunk);
+                        let value = compiler.own_to_send(chunk);
                         compiler.push(Instruction::Send { value, to: peer(to) });
                         continue;
                     }
                     &Step::Receive { from, .. } => compiler.arrival(peer(from), chunk, true),
                     Step::Keep { .. } if outputs == 0 => continue,
-                    Step::Keep { .. } => compiler.own(chunk),
+                    Step::Keep { .. } => compiler.own_to_send(chunk),
                     Step::Reduce { sources, finish, .. } => {
                         let mut values = SmallVec::new();
                         for &source in sources {
@@ -114,14 +133,18 @@ impl Program {
                         if !finish {
                             continue;
                         }
+                        compiler.program.values[value].is_packed = packing == Packing::Results;
                         value
                     }
                 };
+                let value = compiler.unpacked(finished);
                 compiler.held.insert(chunk, finished);
-                (0..outputs).for_each(|output| compiler.push(Instruction::Store { value: finished, output }));
+                (0..outputs).for_each(|output| compiler.push(Instruction::Store { value, output }));
             }
-            let LaneCompiler { held, mut prefetches, body, .. } = compiler;
+            let LaneCompiler { held, mut prefetches, mut body, .. } = compiler;
             prefetches.retain(|_| uses_device);
+            // Like downloads, the packing of inputs starts at once, so that one wait serves the lane.
+            prefetches.extend(body.extract_if(.., |next| uses_device && program.packs_inputs(next)));
             prefetches.extend(body);
             program.held += held.len() * inputs.max(1);
             program.lanes.push(prefetches);
@@ -129,11 +152,17 @@ impl Program {
         program.held += program.arrivals.keys().filter(|&&(.., is_final)| !is_final).count();
         Self { peers: peers.into_iter().collect(), ..program }
     }
+
+    fn packs_inputs(&self, instruction: &Instruction) -> bool {
+        matches!(instruction, Instruction::Reduce { value, sources, .. }
+            if self.values[*value].is_packed && sources.iter().all(|&source| self.values[source].input.is_some()))
+    }
 }
 
 struct LaneCompiler<'a> {
     program: &'a mut Program,
     inputs: usize,
+    packing: Packing,
     held: BTreeMap<Chunk, ValueId>,
     prefetches: Vec<Instruction>,
     body: Vec<Instruction>,
@@ -150,6 +179,7 @@ impl LaneCompiler<'_> {
             uses: 0,
             is_sent: false,
             is_reduced: false,
+            is_packed: false,
         });
         self.program.values.len() - 1
     }
@@ -171,6 +201,7 @@ impl LaneCompiler<'_> {
 
     fn arrival(&mut self, from: Rank, chunk: Chunk, is_final: bool) -> ValueId {
         let value = self.value(chunk, if is_final { Side::Output } else { Side::Input }, None);
+        self.program.values[value].is_packed = self.packing != Packing::Nothing;
         self.program.arrivals.insert((from, chunk, is_final), value);
         value
     }
@@ -190,6 +221,28 @@ impl LaneCompiler<'_> {
         let sources = self.own_sources(chunk);
         let value = if let [value] = sources[..] { value } else { self.reduce(chunk, sources, false) };
         self.held.insert(chunk, value);
+        value
+    }
+
+    /// The rank's version of a chunk, in the form in which it travels.
+    fn own_to_send(&mut self, chunk: Chunk) -> ValueId {
+        let mut value = self.own(chunk);
+        if self.packing != Packing::Nothing {
+            if self.program.values[value].input.is_some() {
+                value = self.reduce(chunk, smallvec![value], self.packing == Packing::Inputs);
+            }
+            self.program.values[value].is_packed = true;
+        }
+        value
+    }
+
+    /// A final value as elements of the output.
+    fn unpacked(&mut self, finished: ValueId) -> ValueId {
+        let Value { chunk, side, is_packed: true, .. } = self.program.values[finished] else {
+            return finished;
+        };
+        let value = self.value(chunk, side, None);
+        self.push(Instruction::Reduce { value, sources: smallvec![finished], finish: true });
         value
     }
 

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use strum::FromRepr;
 
 use crate::algorithms::Algorithm;
-use crate::arithmetic::{DType, OpKind};
+use crate::arithmetic::{DType, OpKind, Wire};
 use crate::{Collective, Rank, Signature};
 
 /// Names a call in the same way at both ends of a link.
@@ -87,7 +87,9 @@ pub struct Header {
     pub segment: u32,
     pub chunk: u32,
     /// The buffers that have contributed to the payload.
-    pub contributions: u32,
+    pub contributions: u16,
+    wire: u8,
+    unused: u8,
     pub share_len: u64,
 }
 
@@ -102,6 +104,7 @@ impl Header {
             count,
             shape,
             root,
+            wire,
             algorithm,
             channels,
             segment_len,
@@ -115,6 +118,7 @@ impl Header {
             collective: collective as u8,
             dtype: dtype as u8,
             op: op.map_or(u8::MAX, |op| op as u8),
+            wire: wire as u8,
             algorithm: algorithm as u8,
             channels,
             team,
@@ -158,6 +162,7 @@ impl Header {
             count,
             shape,
             root,
+            wire: Wire::from_repr(self.wire)?,
             algorithm: Algorithm::from_repr(self.algorithm)?,
             channels,
             segment_len,

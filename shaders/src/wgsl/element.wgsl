@@ -82,7 +82,8 @@ fn combine_values(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return a + b + vec2(0u, u32(a.x + b.x < a.x));
 }
 
-fn finish(value: vec2<u32>, contributions: u32, factor: u32) -> vec2<u32> {
+// `is_packed` narrows a float for the wire instead of the buffer. Int8 needs its whole block, so stays f32.
+fn finish(value: vec2<u32>, contributions: u32, factor: u32, is_packed: bool) -> vec2<u32> {
     if KIND == BOOL {
         return vec2(min(value.x, 1u), 0u);
     }
@@ -96,9 +97,9 @@ fn finish(value: vec2<u32>, contributions: u32, factor: u32) -> vec2<u32> {
         x = multiply_f32(x, factor);
     }
     x = select(x, NAN, is_nan(x));
-    if KIND == F16 {
+    if KIND == F16 && !is_packed {
         x = narrow_f16(x);
-    } else if KIND == BF16 {
+    } else if select(KIND == BF16, WIRE == AS_BF16, is_packed) {
         x = shift_to_even(x, 16u);
     }
     return vec2(x, 0u);

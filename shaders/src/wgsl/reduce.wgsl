@@ -4,13 +4,15 @@
 //   word 0    the rounding probes: four each of a, b, a + b, c, d, c * d
 //   word 32   for each workgroup: the word of its job's record, and the first word of the result
 //             that it makes, counted from the start of that result
-//   a record  mode, elements, the result's address, contributions, factor, the number of sources,
-//             and for each source its address * 2, plus 1 if it is a partial result
+//   a record  the result's encoding or COPY, elements, the result's address, contributions, factor,
+//             the number of sources, and for each source its address * 4 plus its encoding
 
 @group(0) @binding(0) var<storage, read_write> work: array<u32>;
 
-const COPY = 0u;
-const FINISH = 2u;
+const RAW = 0u;
+const PARTIAL = 1u;
+const PACKED = 2u;
+const COPY = 3u;
 
 const INVOCATIONS = 64u;
 const WORKGROUP_WORDS = 2048u;
@@ -43,10 +45,18 @@ fn load(address: u32, size: u32) -> vec2<u32> {
 }
 
 fn source_value(source: u32, index: u32) -> vec2<u32> {
-    if PARTIAL_SIZE != RAW_SIZE && (source & 1u) == 1u {
-        return widen(load(source / 2u + index * PARTIAL_SIZE, PARTIAL_SIZE), true);
+    let address = source / 4u;
+    if WIRE == AS_BF16 && source % 4u == PACKED {
+        return vec2(load(address + 2u * index, 2u).x << 16u, 0u);
     }
-    return widen(load(source / 2u + index * RAW_SIZE, RAW_SIZE), false);
+    if WIRE == AS_INT8 && source % 4u == PACKED {
+        let block = address + index / BLOCK * 4u * BLOCK_WORDS;
+        return vec2(unpack_int8(load(block + 4u + index % BLOCK, 1u).x, work[block / 4u]), 0u);
+    }
+    if PARTIAL_SIZE != RAW_SIZE && source % 4u == PARTIAL {
+        return widen(load(address + index * PARTIAL_SIZE, PARTIAL_SIZE), true);
+    }
+    return widen(load(address + index * RAW_SIZE, RAW_SIZE), false);
 }
 
 fn reduce(job: Job, index: u32) -> vec2<u32> {
@@ -67,15 +77,15 @@ fn reduce(job: Job, index: u32) -> vec2<u32> {
         }
     }
     // Halves that were only compared go back to their own width, even as a partial result.
-    if job.mode == FINISH || (KIND > F32 && PARTIAL_SIZE == RAW_SIZE) {
-        return finish(value, job.contributions, job.factor);
+    if job.mode != PARTIAL || (KIND > F32 && PARTIAL_SIZE == RAW_SIZE) {
+        return finish(value, job.contributions, job.factor, WIRE != EXACT && job.mode == PACKED);
     }
     return value;
 }
 
 // Makes one word of a result whose elements are narrower than that, so that no two invocations write
 // one word. Bytes before and after the result stay as they are.
-fn make_packed_word(job: Job, size: u32, word: u32) {
+fn make_narrow_word(job: Job, size: u32, word: u32) {
     let at = job.result / 4u + word;
     var bits = work[at];
     for (var byte = 0u; byte < 4u; byte += size) {
@@ -84,7 +94,7 @@ fn make_packed_word(job: Job, size: u32, word: u32) {
         if index < job.count {
             var value: u32;
             if job.mode == COPY {
-                value = load(job.leading.x / 2u + index, 1u).x;
+                value = load(job.leading.x / 4u + index, 1u).x;
             } else {
                 value = reduce(job, index).x;
             }
@@ -92,6 +102,28 @@ fn make_packed_word(job: Job, size: u32, word: u32) {
         }
     }
     work[at] = bits;
+}
+
+// One invocation makes a whole block, since its scale depends on all of it.
+fn make_int8_block(job: Job, block: u32) {
+    let count = min(job.count - block * BLOCK, BLOCK);
+    var values: array<u32, BLOCK>;
+    var largest = 0u;
+    for (var index = 0u; index < count; index++) {
+        let value = reduce(job, block * BLOCK + index).x;
+        values[index] = value;
+        largest = max(largest, select(0u, magnitude(value), magnitude(value) < INFINITY));
+    }
+    let at = job.result / 4u + block * BLOCK_WORDS;
+    let scale = int8_scale(largest);
+    let inverse = invert_scale(scale);
+    work[at] = scale;
+    for (var index = 0u; index < count; index += 4u) {
+        work[at + 1u + index / 4u] = pack_int8(values[index], inverse)
+            | (pack_int8(values[index + 1u], inverse) << 8u)
+            | (pack_int8(values[index + 2u], inverse) << 16u)
+            | (pack_int8(values[index + 3u], inverse) << 24u);
+    }
 }
 
 fn probe(row: u32) -> vec4<f32> {
@@ -110,12 +142,19 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let job = Job(
         work[record], work[record + 1u], work[record + 2u], work[record + 3u], work[record + 4u], sources, leading,
     );
-    let size = select(select(PARTIAL_SIZE, RAW_SIZE, job.mode == FINISH), 1u, job.mode == COPY);
+    if WIRE == AS_INT8 && job.mode == PACKED {
+        let block = first / BLOCK_WORDS + invocation;
+        if block * BLOCK < job.count {
+            make_int8_block(job, block);
+        }
+        return;
+    }
+    let size = select(select(RAW_SIZE, PARTIAL_SIZE, job.mode == PARTIAL), select(2u, 1u, job.mode == COPY), job.mode >= PACKED);
     let end = min(first + WORKGROUP_WORDS, (job.result % 4u + job.count * size + 3u) / 4u);
 
     if size < 4u {
         for (var word = first + invocation; word < end; word += INVOCATIONS) {
-            make_packed_word(job, size, word);
+            make_narrow_word(job, size, word);
         }
         return;
     }

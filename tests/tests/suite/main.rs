@@ -8,6 +8,7 @@ mod checker;
 mod checkpoint;
 mod collectives;
 mod commands;
+mod compression;
 mod faults;
 mod gpu;
 mod hub;

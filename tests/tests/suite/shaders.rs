@@ -1,7 +1,7 @@
 use naga::back::{hlsl, msl, pipeline_constants, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use strum::VariantArray;
-use webccl::{CustomOp, DType, Operator};
+use webccl::{CustomOp, DType, Operator, Wire};
 use webccl_core::arithmetic::Kernel;
 use webccl_tests::reference::operations;
 
@@ -21,9 +21,13 @@ fn every_variant_is_valid_in_a_browser_and_translates_to_spirv_msl_and_hlsl() {
             &format!("fn combine(a: {name}, b: {name}) -> {name} {{ return max(a, b); }}"),
         );
         let operators = operations(dtype).into_iter().map(Operator::from).chain([Operator::from(&custom)]);
-        variants.extend(operators.filter_map(|operator| Kernel::new(dtype, &operator).unwrap().shader()));
+        for kernel in operators.map(|operator| Kernel::new(dtype, &operator).unwrap()) {
+            variants.extend(
+                Wire::VARIANTS.iter().filter_map(|&wire| kernel.clone().with_wire(wire).ok()?.shader()),
+            );
+        }
     }
-    assert_eq!(variants.len(), 3 * 6 + 8 * 7 + 3 + 13);
+    assert_eq!(variants.len(), 3 * 6 + 8 * 7 + 3 + 13 + 5 * 3);
 
     for shader in variants {
         let source = webccl_shaders::source(&shader);

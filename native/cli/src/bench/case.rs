@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use webccl::{Collective, DType, Gpu, Group, Op, Rank, Request, Stats};
+use webccl::{Collective, DType, Gpu, Group, Op, Rank, Request, Stats, Wire};
 
 use super::pattern::Pattern;
 use crate::tensor::Tensor;
@@ -27,6 +27,7 @@ impl<'g> Case<'g> {
         gpu: Option<&Gpu>,
         collective: Collective,
         element: (DType, Op),
+        wire: Wire,
         count: usize,
         in_place: bool,
     ) -> Result<Self> {
@@ -43,7 +44,7 @@ impl<'g> Case<'g> {
             .then(|| buffer(matches!(collective, ReduceScatter | Scatter)))
             .transpose()?;
         let request =
-            Request { operator: Some(element.1.into()), root: Some(ROOT), ..Request::new(collective) };
+            Request { operator: Some(element.1.into()), root: Some(ROOT), wire, ..Request::new(collective) };
         Ok(Self { group, request, element, count, input, output })
     }
 
@@ -59,7 +60,8 @@ impl<'g> Case<'g> {
             Some((output, _)) if self.request.collective.is_message() => {
                 let (next, before) =
                     ((group.rank() + 1) % group.size(), (group.rank() + group.size() - 1) % group.size());
-                futures::try_join!(group.send(input, next, 0), group.receive(output.buffer(), before, 0))?.0
+                let (send, receive) = (group.send(input, next, 0), group.receive(output.buffer(), before, 0));
+                futures::try_join!(send.wire(self.request.wire), receive.wire(self.request.wire))?.0
             }
             Some((output, _)) => group.call(self.request.clone(), (input, output.buffer())).await?,
             None => group.call(self.request.clone(), input).await?,
@@ -86,7 +88,11 @@ impl<'g> Case<'g> {
         let (tensor, start) = self.output.as_mut().unwrap_or(&mut self.input);
         let (bytes, size) = (tensor.download(self.group).await?, element.0.size());
         let wrong = |(first, range, pattern): &(usize, Range<usize>, Pattern)| {
-            pattern.count_wrong(&bytes[(range.start - *start) * size..][..range.len() * size], *first)
+            pattern.count_wrong(
+                &bytes[(range.start - *start) * size..][..range.len() * size],
+                *first,
+                self.request.wire,
+            )
         };
         Ok(expected.iter().map(wrong).sum())
     }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde::Serialize;
-use webccl::{Algorithm, Collective, DType, Gpu, Group, Op, ReducedOn};
+use webccl::{Algorithm, Collective, DType, Gpu, Group, Op, ReducedOn, Wire};
 
 use self::case::Case;
 use crate::tensor::Memory;
@@ -35,6 +35,9 @@ pub struct Bench {
     /// Where the buffers are
     #[arg(long, value_enum, default_value = "host")]
     memory: Memory,
+    /// How the elements travel: exact, or compressed to bf16 or int8
+    #[arg(long, default_value = "exact", value_parser = |name: &str| name.parse::<Wire>().map_err(|_| "the wires are exact, bf16, int8"))]
+    wire: Wire,
     /// Print a line of JSON for each size
     #[arg(long)]
     json: bool,
@@ -60,6 +63,7 @@ struct Row {
     ranks: usize,
     bytes: usize,
     dtype: DType,
+    wire: Wire,
     time_us: f64,
     algorithm: Algorithm,
     reduced_on: Option<ReducedOn>,
@@ -143,6 +147,7 @@ impl Bench {
             gpu,
             self.collective,
             (self.dtype, self.op),
+            self.wire,
             bytes / self.dtype.size(),
             in_place,
         )?;
@@ -163,6 +168,7 @@ impl Bench {
             ranks: group.size(),
             bytes: case.count * self.dtype.size(),
             dtype: self.dtype,
+            wire: self.wire,
             time_us: (seconds[BATCHES / 2] * 1e8).round() / 100.0,
             algorithm: stats.algorithm,
             reduced_on: stats.reduced_on,
