@@ -34,13 +34,13 @@ impl Gpu {
     }
 
     /// Opens a device on the default adapter, with all of the adapter's limits, or says why there is none.
-    /// wgpu's variables, such as `WGPU_BACKEND`, steer the choice.
+    /// wgpu's variables, such as `WGPU_BACKEND`, steer the choice, and `LOCAL_RANK` picks among several.
     pub async fn open() -> Result<Self, String> {
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
-        let power_preference =
-            wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance);
-        let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
-        let adapter = instance.request_adapter(&options).await.map_err(|_| "no GPU adapter was found")?;
+        Self::open_on(&crate::adapter::default_adapter().await?).await
+    }
+
+    /// [`Gpu::open`] on a given adapter.
+    pub async fn open_on(adapter: &wgpu::Adapter) -> Result<Self, String> {
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.features() & wgpu::Features::SHADER_F64,
             required_limits: adapter.limits(),

@@ -11,6 +11,11 @@ use crate::arithmetic::Shader;
 pub trait Device: Send + Sync {
     /// Allocates the staging buffers that a rank uses for as long as it uses the device.
     fn stages(&self) -> Result<Box<dyn Stages>, String>;
+
+    /// Whether a range's buffer can stand for the next range of the same allocation too.
+    fn joins_ranges(&self) -> bool {
+        true
+    }
 }
 
 /// A ring of [`Batch::STAGES`] stages on one queue. Each stage has a work buffer, which is the
@@ -115,7 +120,9 @@ impl DeviceMemory {
             let Region { allocation, ref bytes } = span.region;
             match self.spans.last_mut() {
                 Some(last)
-                    if last.region.allocation == allocation && last.region.bytes.end == bytes.start =>
+                    if self.device.joins_ranges()
+                        && last.region.allocation == allocation
+                        && last.region.bytes.end == bytes.start =>
                 {
                     (last.region.bytes.end, last.end) = (bytes.end, before + span.end);
                 }
