@@ -48,6 +48,24 @@ fn bench_checks_every_collective_and_type() {
 }
 
 #[test]
+fn bench_holds_compressed_results_to_their_bound() {
+    for (call, wire) in [
+        ("all-reduce", "bf16"),
+        ("all-reduce --op avg --dtype f16", "int8"),
+        ("reduce-scatter --dtype bf16", "int8"),
+        ("all-to-all", "int8"),
+    ] {
+        let ended = run(&mut ranks(3, &format!("bench {call} --bytes 10K --wire {wire} --json"))).succeeded();
+        assert_eq!(
+            (ended.column("wrong"), ended.column("wire")),
+            (vec![0.into()], vec![wire.into()]),
+            "{call}"
+        );
+    }
+    run(&mut webccl("bench all-reduce --wire int8 --dtype i32")).failed_with(&["f32, f16 and bf16, not i32"]);
+}
+
+#[test]
 fn settings_come_from_the_environment() {
     let Some(_) = testing::gpu() else { return };
     let mut command = ranks(2, "bench all-reduce --bytes 1K --memory gpu --json");
