@@ -1,6 +1,7 @@
 //! What a rank asks for, what ranks compare, and what comes back.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, FromRepr, VariantArray};
@@ -75,11 +76,13 @@ impl Collective {
 pub struct Request {
     /// The kind of call.
     pub collective: Collective,
+    /// How long it may take.
+    pub deadline: Option<Duration>,
     /// The operation of a reducing collective.
     pub operator: Option<Operator>,
     /// The root, or a message's other end. `None` receives from any rank.
     pub root: Option<Rank>,
-    /// A message's tag.
+    /// A message's tag. On a barrier, 1 marks an elastic group's `sync`.
     pub tag: u32,
     /// The elements in each rank's share, if uneven. For all-to-all, those sent to each rank.
     pub counts: Option<Vec<usize>>,
@@ -98,6 +101,7 @@ impl Request {
     pub fn new(collective: Collective) -> Self {
         Self {
             collective,
+            deadline: None,
             operator: None,
             root: None,
             tag: 0,
@@ -141,7 +145,7 @@ impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { collective, dtype, count, root, algorithm, channels, .. } = *self;
         match collective {
-            Collective::Barrier => return write!(f, "barrier"),
+            Collective::Barrier => return f.write_str(if root == 1 { "sync" } else { "barrier" }),
             _ if collective.is_message() => write!(f, "{count} {dtype} with tag {root}")?,
             _ if collective.counts_pairwise() => write!(f, "{collective} of {dtype}")?,
             _ => write!(f, "{collective} of {count} {dtype}")?,
@@ -172,6 +176,7 @@ impl fmt::Display for Signature {
 /// The ranks that make calls together: the whole group, or a sub-group.
 #[derive(Debug)]
 pub struct Team {
+    pub(crate) epoch: u32,
     pub(crate) id: u64,
     pub(crate) rank: Rank,
     /// Each member's rank in the whole group.
@@ -180,10 +185,10 @@ pub struct Team {
 
 impl Team {
     pub(crate) const WHOLE: u64 = 0;
-    const ALONE: u64 = 1;
+    pub(crate) const ALONE: u64 = 1;
 
-    pub(crate) fn whole(rank: Rank, size: usize) -> Self {
-        Self { id: Self::WHOLE, rank, members: (0..size).collect() }
+    pub(crate) fn whole(epoch: u32, rank: Rank, size: usize) -> Self {
+        Self { epoch, id: Self::WHOLE, rank, members: (0..size).collect() }
     }
 
     /// This rank's number in the team.
@@ -198,7 +203,7 @@ impl Team {
 
     /// The team of this rank alone.
     pub fn alone(&self) -> Self {
-        Self { id: Self::ALONE, rank: 0, members: vec![self.members[self.rank]] }
+        Self { id: Self::ALONE, rank: 0, members: vec![self.members[self.rank]], ..*self }
     }
 
     /// The members with this rank's colour, ordered by key. `choices` holds each member's colour and
@@ -208,6 +213,7 @@ impl Team {
         let mut chosen: Vec<_> = (0..choices.len()).filter(|&rank| choices[rank][0] == colour).collect();
         chosen.sort_by_key(|&rank| choices[rank][1]);
         Self {
+            epoch: self.epoch,
             id: crate::fingerprint([self.id, call, colour as u64]),
             rank: chosen.iter().take_while(|&&rank| rank != self.rank).count(),
             members: chosen.iter().map(|&rank| self.members[rank]).collect(),

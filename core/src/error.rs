@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Rank, Signature};
@@ -7,8 +9,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. Ranks are numbered as in the whole group, also for calls on a sub-group.
 ///
-/// After [`Error::Refused`] on all ranks the group is still usable. Every other error ends it, on every rank.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+/// After [`Error::Refused`] on all ranks the group is still usable. Every other error ends it on every rank,
+/// until the ranks recover.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages explain the fields")]
 pub enum Error {
@@ -22,8 +25,12 @@ pub enum Error {
     Setup(String),
 
     /// Ranks made different calls. Calls are numbered from 1 in each group.
-    #[error("ranks disagree on call {call}: {}", describe(calls))]
-    Mismatch { call: u64, calls: Vec<(Rank, Signature)> },
+    #[error("ranks disagree on call {call}: {}{history}", describe(calls))]
+    Mismatch { call: u64, calls: Vec<(Rank, Signature)>, history: String },
+
+    /// A call took longer than its deadline. `late` has the ranks that held it up, if any did.
+    #[error("rank {rank} waited more than {after:?} for {} in {call}", if late.is_empty() { "its data".into() } else { name_ranks(late) })]
+    Deadline { rank: Rank, after: Duration, late: Vec<Rank>, call: String },
 
     /// What one rank sent is not what another was ready to receive.
     #[error("rank {sender} sent {sent} but rank {receiver} expected {expected}")]
@@ -49,9 +56,52 @@ pub enum Error {
     #[error("the hub{} was lost: {cause}", inside.map(|rank| format!(", inside rank {rank},")).unwrap_or_default())]
     HubLost { inside: Option<Rank>, cause: String },
 
+    /// The group has given up on this rank, which can only join again as a newcomer.
+    #[error("this rank was dropped from the group: {0}")]
+    Dropped(String),
+
+    /// An elastic group has shrunk below its minimum. The input is kept, and `sync` waits for newcomers.
+    #[error("the elastic group needs {min_size} ranks, but has {size}")]
+    TooFew { size: usize, min_size: usize },
+
     /// This rank has closed the group.
     #[error("the group is closed")]
     Closed,
+}
+
+impl Error {
+    /// The variant's name, for languages without enums.
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+
+    /// Whether it only means that members have gone, which an elastic group takes in its stride.
+    pub fn is_churn(&self) -> bool {
+        matches!(
+            self,
+            Self::RankLost { .. }
+                | Self::RankFailed { .. }
+                | Self::ClosedEarly { .. }
+                | Self::LinkLost { .. }
+        )
+    }
+
+    /// Ends the message with the last calls of the rank that shows it.
+    pub(crate) fn with_history(mut self, history: &str) -> Self {
+        match &mut self {
+            Self::Mismatch { history: last, .. }
+            | Self::Deadline { call: last, .. }
+            | Self::Unexpected { expected: last, .. }
+            | Self::RankLost { cause: last, .. }
+            | Self::RankFailed { cause: last, .. }
+            | Self::ClosedEarly { detail: last, .. }
+            | Self::LinkLost { cause: last, .. }
+            | Self::HubLost { cause: last, .. }
+            | Self::Dropped(last) => last.push_str(history),
+            Self::Refused(_) | Self::Setup(_) | Self::TooFew { .. } | Self::Closed => {}
+        }
+        self
+    }
 }
 
 fn describe(calls: &[(Rank, Signature)]) -> String {

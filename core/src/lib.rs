@@ -7,6 +7,7 @@
 pub mod algorithms;
 pub mod arithmetic;
 mod call;
+mod driver;
 mod error;
 mod executor;
 pub mod membership;
@@ -17,9 +18,10 @@ pub mod schedule;
 pub mod wire;
 
 pub use call::{CallId, Collective, Outcome, ReducedOn, Request, Signature, Stats, Team};
+pub use driver::{Closing, Driver};
 pub use error::{Error, Result};
 pub use executor::{Links, Turn};
-pub use node::{Action, Node};
+pub use node::{Action, LinkKind, Node};
 
 /// A participant's number in its group, from 0.
 pub type Rank = usize;

@@ -6,10 +6,11 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
-use webccl_core::{CallId, Team};
+use webccl_core::{CallId, Driver, Team};
 
-use crate::{Algorithm, Buffers, Driver, Error, Request, Result, Stats, Wire};
+use crate::{Algorithm, Buffers, Error, Request, Result, Stats, Wire};
 
 const BEGUN: &str = "the call has begun already";
 
@@ -19,7 +20,7 @@ const BEGUN: &str = "the call has begun already";
 /// its end fails the group.
 #[must_use = "a call does nothing until it is awaited or started"]
 pub struct Call<'g, B> {
-    guard: Guard<&'g Arc<Driver>>,
+    guard: Guard<&'g Arc<dyn Driver>>,
     team: &'g Arc<Team>,
     /// Taken when the call begins.
     request: Option<Request>,
@@ -27,12 +28,12 @@ pub struct Call<'g, B> {
 }
 
 /// Reports a call that is dropped unfinished.
-struct Guard<D: AsRef<Driver>> {
+struct Guard<D: AsRef<dyn Driver>> {
     driver: D,
     id: Option<CallId>,
 }
 
-impl<D: AsRef<Driver>> Drop for Guard<D> {
+impl<D: AsRef<dyn Driver>> Drop for Guard<D> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
             self.driver.as_ref().with_node(|node| node.abandon(id));
@@ -42,7 +43,12 @@ impl<D: AsRef<Driver>> Drop for Guard<D> {
 }
 
 impl<'g, B: Buffers> Call<'g, B> {
-    pub(crate) fn new(driver: &'g Arc<Driver>, team: &'g Arc<Team>, request: Request, buffers: B) -> Self {
+    pub(crate) fn new(
+        driver: &'g Arc<dyn Driver>,
+        team: &'g Arc<Team>,
+        request: Request,
+        buffers: B,
+    ) -> Self {
         Self { guard: Guard { driver, id: None }, team, request: Some(request), buffers }
     }
 
@@ -65,6 +71,13 @@ impl<'g, B: Buffers> Call<'g, B> {
     /// Compresses the elements on their way, which loses precision. All ranks must name the same.
     pub fn wire(mut self, wire: Wire) -> Self {
         self.request().wire = wire;
+        self
+    }
+
+    /// Fails the group if the call has not ended this long after it began, with an error that names the
+    /// ranks it waited for. That comes up to 1.5 s later.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.request().deadline = Some(deadline);
         self
     }
 
@@ -102,7 +115,7 @@ impl<B: Buffers> Future for Call<'_, B> {
 /// A call that proceeds in the background. Dropping it before the call has ended fails the group.
 #[must_use = "dropping an unfinished call fails the group"]
 pub struct Pending<B> {
-    guard: Guard<Arc<Driver>>,
+    guard: Guard<Arc<dyn Driver>>,
     buffers: PhantomData<fn() -> B>,
 }
 

@@ -1,14 +1,15 @@
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::Arc;
+use std::time::Duration;
 
-use webccl_core::Team;
 use webccl_core::arithmetic::Kernel;
 use webccl_core::memory::Memories;
+use webccl_core::wire::Welcome;
+use webccl_core::{Driver, Node, Team};
 
 use crate::{
-    Buffer, Buffers, Call, Collective, Driver, Error, Op, Operator, Preferences, Rank, Request, Result,
-    Settings,
+    Buffer, Buffers, Call, Collective, Error, LinkKind, Member, Op, Operator, Preferences, Rank, Request,
+    Result, Settings,
 };
 
 /// The ranks that call collectives together, as one of them sees it.
@@ -20,10 +21,22 @@ use crate::{
 /// Dropping the last handle to a group closes it as [`Group::close`] does, blocking the thread, and
 /// prints a failure that no call has returned.
 pub struct Group {
-    pub(crate) driver: Arc<Driver>,
+    pub(crate) driver: Arc<dyn Driver>,
+    pub(crate) formed: Arc<Welcome>,
+    pub(crate) deadline: Option<Duration>,
     team: Arc<Team>,
     alone: Arc<Team>,
     is_whole: bool,
+}
+
+/// The survivors of a failure.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Recovered {
+    /// Their new group, in their old order.
+    pub group: Group,
+    /// For each old rank its new one, or `None` if it has gone.
+    pub ranks: Vec<Option<Rank>>,
 }
 
 impl Group {
@@ -39,9 +52,16 @@ impl Group {
 
     /// Joins a group, and waits until all its ranks have.
     pub async fn with_settings(settings: Settings) -> Result<Self> {
-        let driver = Arc::new(settings.start()?);
-        let team = poll_fn(|context| driver.with_node(|node| node.poll_formed(context.waker()))).await?;
-        Ok(Self { driver, alone: Arc::new(team.alone()), team, is_whole: true })
+        let deadline = settings.deadline;
+        Self::on(settings.start(None)?, deadline).await
+    }
+
+    /// The group of a driver's node, once it has formed.
+    #[doc(hidden)]
+    pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
+        let (team, formed) = driver.until(Node::poll_formed).await?;
+        let alone = Arc::new(team.alone());
+        Ok(Self { driver, formed: Arc::new(formed), deadline, team, alone, is_whole: true })
     }
 
     /// This rank's number, from 0.
@@ -61,11 +81,23 @@ impl Group {
 
     /// What the ranks agreed on when the group formed.
     pub fn preferences(&self) -> Preferences {
-        self.driver.with_node(|node| node.preferences())
+        self.formed.preferences
+    }
+
+    /// Who each rank is.
+    pub fn roster(&self) -> Vec<Member> {
+        self.members().iter().map(|&rank| self.formed.entries[rank].member.clone()).collect()
+    }
+
+    /// What carries this rank's link to each other rank, or would if a call needed it.
+    pub fn links(&self) -> Vec<Option<LinkKind>> {
+        let kinds = self.driver.with_node(|node| node.link_kinds());
+        self.members().iter().map(|&rank| *kinds.get(rank)?).collect()
     }
 
     /// Any call, described as data. The other methods are short for this one.
-    pub fn call<B: Buffers>(&self, request: Request, buffers: B) -> Call<'_, B> {
+    pub fn call<B: Buffers>(&self, mut request: Request, buffers: B) -> Call<'_, B> {
+        request.deadline = request.deadline.or(self.deadline);
         Call::new(&self.driver, &self.team, request, buffers)
     }
 
@@ -188,7 +220,11 @@ impl Group {
 
     /// Copies `source` to this rank's own `targets`, on any devices or the host. No other rank takes part.
     pub fn broadcast_local<S: Buffer, T: Buffer>(&self, source: S, targets: T) -> Call<'_, (S, T)> {
-        Call::new(&self.driver, &self.alone, rooted(Collective::Broadcast, 0), (source, targets))
+        self.copy_local((source, targets))
+    }
+
+    pub(crate) fn copy_local<B: Buffers>(&self, buffers: B) -> Call<'_, B> {
+        Call::new(&self.driver, &self.alone, rooted(Collective::Broadcast, 0), buffers)
     }
 
     /// A collective that gives each rank the sub-group of those with its `colour`, ordered by `key` and
@@ -196,8 +232,44 @@ impl Group {
     pub async fn split(&self, colour: i64, key: i64) -> Result<Self> {
         let mut choices = vec![[colour, key]; self.size()];
         let stats = self.all_gather(choices.as_flattened_mut()).await?;
-        let team = Arc::new(self.team.split(stats.call, &choices));
-        Ok(Self { driver: self.driver.clone(), team, alone: self.alone.clone(), is_whole: false })
+        Ok(self.part(stats.call, &choices))
+    }
+
+    /// See [`Team::split`].
+    pub(crate) fn part(&self, call: u64, choices: &[[i64; 2]]) -> Self {
+        Self {
+            driver: self.driver.clone(),
+            formed: self.formed.clone(),
+            team: Arc::new(self.team.split(call, choices)),
+            alone: self.alone.clone(),
+            is_whole: false,
+            ..*self
+        }
+    }
+
+    /// After a failure, waits until each rank that is still alive has called this or closed, and gives
+    /// those who called it one new group. Calls on this handle and its sub-groups are refused from then on.
+    ///
+    /// Ranks may differ on whether their last calls ended, so start again from something that all have.
+    pub async fn recover(&self) -> Result<Recovered> {
+        if !self.is_whole || self.formed.min_size.is_some() {
+            return Err(Error::Refused("only a whole group that is not elastic can recover".into()));
+        }
+        let group = self.next().await?;
+        let survivors = group.roster();
+        let ranks = self
+            .roster()
+            .iter()
+            .map(|old| survivors.binary_search_by_key(&old.id, |new| new.id).ok())
+            .collect();
+        Ok(Recovered { group, ranks })
+    }
+
+    /// The group of the next epoch.
+    pub(crate) async fn next(&self) -> Result<Self> {
+        self.driver.with_node(|node| node.regroup(&self.team, self.deadline));
+        self.driver.nudge();
+        Self::on(self.driver.clone(), self.deadline).await
     }
 
     /// Ends the whole group, with an error that names this rank and `cause`. Returns the group's error.

@@ -1,11 +1,12 @@
 //! The environment variables of `webccl run`, torchrun, mpirun and Slurm.
 
 use std::fmt::Display;
-use std::io::Write;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::{Error, Result, Settings};
+use webccl_core::wire::is_loopback;
+
+use crate::{Error, Rendezvous, Result, Settings};
 
 const RANK_AND_SIZE: [(&str, &str); 4] = [
     ("RANK", "WORLD_SIZE"),
@@ -18,15 +19,9 @@ const RANK_AND_SIZE: [(&str, &str); 4] = [
 const JOB_IDS: [&str; 5] =
     ["TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE", "PMI_KVSNAME", "SLURM_JOB_ID", "SLURM_STEP_ID"];
 
-/// Where rank 0 hosts the hub.
-#[derive(Clone)]
-pub struct Hosted {
-    /// `host:port`.
-    pub address: String,
-    pub credentials: webccl_core::wire::handshake::Credentials,
-}
+const LOCAL_SIZES: [&str; 3] = ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"];
 
-fn text(name: &str) -> Option<String> {
+pub fn text(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
@@ -37,9 +32,12 @@ fn parsed<T: FromStr>(name: &str, expected: impl Display) -> Result<Option<T>> {
     text(name).map(parse).transpose()
 }
 
-/// `WEBCCL_TIMEOUT`, which is read where a hub runs.
-pub fn timeout() -> Result<Option<Duration>> {
-    let seconds = parsed::<std::num::NonZeroU32>("WEBCCL_TIMEOUT", "a whole number of seconds, at least 1")?;
+pub fn flag(name: &str) -> Result<bool> {
+    Ok(parsed::<u8>(name, "0 or 1")?.is_some_and(|flag| flag != 0))
+}
+
+pub fn seconds(name: &str) -> Result<Option<Duration>> {
+    let seconds = parsed::<std::num::NonZeroU32>(name, "a whole number of seconds, at least 1")?;
     Ok(seconds.map(|seconds| Duration::from_secs(seconds.get().into())))
 }
 
@@ -60,60 +58,26 @@ pub fn settings() -> Result<Settings> {
             return Err(Error::Setup(format!("rank {rank} is not in a group of {size}")));
         }
         if settings.url.is_none() && size > 1 {
-            settings.hosted = Some(hosted()?);
+            settings.rendezvous = Some(rendezvous(size)?);
         }
     }
     settings.kernels = parsed("WEBCCL_KERNELS", "device or host")?;
     settings.preferences.algorithm =
         parsed("WEBCCL_ALGORITHM", format_args!("one of {}", crate::Algorithm::names()))?;
     settings.preferences.channels = parsed("WEBCCL_CHANNELS", "a number from 1 to 16")?;
-    settings.preferences.reproducible =
-        parsed::<u8>("WEBCCL_REPRODUCIBLE", "0 or 1")?.is_some_and(|flag| flag != 0);
+    settings.preferences.reproducible = flag("WEBCCL_REPRODUCIBLE")?;
+    (settings.name, settings.insecure) = (text("WEBCCL_NAME"), flag("WEBCCL_INSECURE")?);
+    settings.deadline = seconds("WEBCCL_DEADLINE")?;
     Ok(settings)
 }
 
-fn hosted() -> Result<Hosted> {
+fn rendezvous(size: usize) -> Result<Rendezvous> {
     // The launcher's own store has MASTER_PORT, and jobs on one machine tend to count up from it.
     let master_port: u16 = parsed("MASTER_PORT", "a port")?.unwrap_or(29500);
     let port = parsed("WEBCCL_PORT", "a port")?.unwrap_or(10_000 + master_port % 20_000);
-    let host = text("MASTER_ADDR").unwrap_or_else(|| "127.0.0.1".into());
-    let address = if host.contains(':') && !host.starts_with('[') {
-        format!("[{host}]:{port}")
-    } else {
-        format!("{host}:{port}")
-    };
-
-    let job =
-        JOB_IDS.into_iter().filter_map(text).chain([master_port.to_string()]).collect::<Vec<_>>().join("/");
-    let token = match text("WEBCCL_TOKEN") {
-        Some(token) => token,
-        None => user_token()
-            .map_err(|error| Error::Setup(format!("cannot keep a token file ({error}); set WEBCCL_TOKEN")))?,
-    };
-    Ok(Hosted { address, credentials: webccl_core::wire::handshake::Credentials { token, job: Some(job) } })
-}
-
-/// The token in the user's own file, which the first rank to need it makes.
-fn user_token() -> std::io::Result<String> {
-    let folder =
-        dirs::config_dir().ok_or_else(|| std::io::Error::other("there is no home folder"))?.join("webccl");
-    let path = folder.join("token");
-    if !path.exists() {
-        std::fs::create_dir_all(&folder)?;
-        // Temporary files are private, and appear under their name whole or not at all.
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(hex::encode(crate::socket::random()).as_bytes())?;
-        match file.persist_noclobber(&path) {
-            Err(failure) if failure.error.kind() != std::io::ErrorKind::AlreadyExists => {
-                return Err(failure.error);
-            }
-            _ => {}
-        }
-    }
-    let token = std::fs::read_to_string(&path)?.trim().to_owned();
-    if token.is_empty() {
-        Err(std::io::Error::other(format!("{} is empty", path.display())))
-    } else {
-        Ok(token)
-    }
+    // torchrun names the machine even when all ranks are on it.
+    let is_spread = LOCAL_SIZES.into_iter().find_map(text) != Some(size.to_string());
+    let host = text("MASTER_ADDR").filter(|host| is_spread || is_loopback(host));
+    let job: Vec<_> = JOB_IDS.into_iter().filter_map(text).chain([master_port.to_string()]).collect();
+    Rendezvous::of_host(host.as_deref().unwrap_or("127.0.0.1"), port, &job.join("/"))
 }

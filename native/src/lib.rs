@@ -16,6 +16,7 @@
 //! and the same code compiles for wasm32.
 
 mod call;
+mod elastic;
 mod group;
 mod settings;
 
@@ -26,23 +27,29 @@ mod hub;
 #[cfg(not(target_arch = "wasm32"))]
 mod launchers;
 #[cfg(not(target_arch = "wasm32"))]
+mod machine;
+#[cfg(not(target_arch = "wasm32"))]
+mod rendezvous;
+#[cfg(not(target_arch = "wasm32"))]
 mod socket;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
 pub use call::{Call, Failed, Pending};
-#[cfg(not(target_arch = "wasm32"))]
-use driver::Driver;
-pub use group::Group;
+pub use elastic::{Elastic, Reduced, Synced};
+pub use group::{Group, Recovered};
 pub use half::{bf16, f16};
 #[cfg(not(target_arch = "wasm32"))]
 pub use hub::{Hub, HubSettings};
+#[cfg(not(target_arch = "wasm32"))]
+pub use rendezvous::Rendezvous;
 pub use settings::Settings;
 pub use webccl_core::algorithms::Algorithm;
 pub use webccl_core::arithmetic::{CustomOp, DType, Element, Op, Operator, Wire};
 pub use webccl_core::memory::{Buffer, Buffers, Fused, Replicas, Untyped};
 pub use webccl_core::plan::{Figures, Preferences};
-pub use webccl_core::{Collective, Error, MAX_RANKS, Rank, ReducedOn, Request, Result, Signature, Stats};
+pub use webccl_core::wire::Member;
+pub use webccl_core::{
+    Collective, Error, LinkKind, MAX_RANKS, Rank, ReducedOn, Request, Result, Signature, Stats,
+};
 pub use webccl_shaders::{Gpu, GpuSlice, wgpu};
-#[cfg(target_arch = "wasm32")]
-use webccl_web::Driver;

@@ -1,8 +1,14 @@
 use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
+use webccl_core::Driver;
 use webccl_core::wire::Joining;
 
-use crate::{Driver, Preferences, Rank, ReducedOn, Result};
+use crate::{Error, MAX_RANKS, Preferences, Rank, ReducedOn, Result};
+
+/// The longest name of a rank or a machine, in bytes.
+const MAX_NAME: usize = 256;
 
 /// How a rank finds and joins its group.
 #[derive(Clone, Default)]
@@ -14,15 +20,21 @@ pub struct Settings {
     pub rank: Option<Rank>,
     /// The size that the group must have.
     pub size: Option<usize>,
-    /// The same for ranks on one machine. The host name by default.
+    /// What the others know this rank by. The host's name by default.
+    pub name: Option<String>,
+    /// The same for ranks on one machine. Found out by default.
     pub machine: Option<String>,
+    /// The deadline of each call that names none of its own.
+    pub deadline: Option<Duration>,
+    /// Allows plain text beyond this machine, where the hub's address is `http`.
+    pub insecure: bool,
     /// Forces where GPU buffers are reduced, for all that the shaders can do.
     pub kernels: Option<ReducedOn>,
     /// What this rank wants of the planner.
     pub preferences: Preferences,
-    /// Set where a launcher gave no URL, so that rank 0 hosts the hub.
+    /// Where rank 0 hosts the hub, if there is no URL.
     #[cfg(not(target_arch = "wasm32"))]
-    pub(crate) hosted: Option<crate::launchers::Hosted>,
+    pub rendezvous: Option<crate::Rendezvous>,
 }
 
 impl Settings {
@@ -39,14 +51,26 @@ impl Settings {
         Ok(Self { url: webccl_web::page_url(), ..Self::default() })
     }
 
-    pub(crate) fn start(self) -> Result<Driver> {
+    pub(crate) fn start(self, min_size: Option<usize>) -> Result<Arc<dyn Driver>> {
         let Self { rank, size, preferences, .. } = self;
-        let joining =
-            Joining { rank, size, address: None, machine: self.machine.unwrap_or_default(), preferences };
+        let [name, machine] = [&self.name, &self.machine].map(|text| text.clone().unwrap_or_default());
+        if name.len().max(machine.len()) > MAX_NAME {
+            return Err(Error::Setup(format!("a name has at most {MAX_NAME} bytes")));
+        }
+        let is_alone = self.url.is_none();
         #[cfg(not(target_arch = "wasm32"))]
-        return Driver::start(self.url.as_deref(), self.hosted, joining, self.kernels);
+        let is_alone = is_alone && self.rendezvous.is_none();
+        let most = if is_alone { 1 } else { MAX_RANKS };
+        if let Some(min_size) = min_size.filter(|min_size| !(1..=most).contains(min_size)) {
+            let place = if is_alone { "with no hub, a" } else { "a" };
+            return Err(Error::Setup(format!("{place} group's minimum size is 1 to {most}, not {min_size}")));
+        }
+        let joining = Joining { rank, size, name, machine, preferences, min_size, ..Joining::default() };
+        #[cfg(not(target_arch = "wasm32"))]
+        let driver = crate::driver::Driver::start(self, joining);
         #[cfg(target_arch = "wasm32")]
-        Driver::start(self.url.as_deref(), joining, self.kernels)
+        let driver = webccl_web::Driver::start(self.url.as_deref(), self.insecure, joining, self.kernels);
+        Ok(Arc::new(driver?))
     }
 }
 
@@ -57,9 +81,12 @@ impl fmt::Debug for Settings {
             .field("url", &self.url.as_ref().and_then(|url| url.split('#').next()))
             .field("rank", &self.rank)
             .field("size", &self.size)
+            .field("name", &self.name)
             .field("machine", &self.machine)
+            .field("deadline", &self.deadline)
+            .field("insecure", &self.insecure)
             .field("kernels", &self.kernels)
             .field("preferences", &self.preferences)
-            .finish()
+            .finish_non_exhaustive()
     }
 }

@@ -18,23 +18,26 @@ use web_sys::{WebSocket, console};
 use webccl_core::membership::TICK;
 use webccl_core::memory::Buffers;
 use webccl_core::plan::{Figures, Preferences};
-use webccl_core::wire::handshake::{Credentials, Purpose};
-use webccl_core::wire::{FromHub, Joining, MAX_CONTROL, MAX_FRAME, ToHub, decode, encode};
-use webccl_core::{Action, CallId, Error, Node, Outcome, Rank, ReducedOn, Result, Turn};
+use webccl_core::wire::handshake::{Credentials, LinkId, Purpose};
+use webccl_core::wire::{
+    Address, FromHub, Joining, MAX_CONTROL, MAX_FRAME, ToHub, decode, encode, is_loopback,
+};
+use webccl_core::{Action, CallId, Closing, Error, Node, Outcome, Rank, ReducedOn, Result, Turn};
 
 use crate::pause::next_task;
-use crate::socket::{Socket, loopback_host};
+use crate::socket::Socket;
 
 /// A rank in a tab or a worker.
 pub struct Driver(SendWrapper<Rc<Shared>>);
 
 struct Shared {
     state: RefCell<State>,
-    /// The hub's `host:port` and the token.
-    hub: Option<(String, Credentials)>,
+    hub: Option<(Address, Credentials)>,
     /// Asks for another turn.
     waker: Waker,
     tasks: RefCell<Vec<AbortHandle>>,
+    /// Those that serve this epoch's links.
+    link_tasks: RefCell<Vec<AbortHandle>>,
 }
 
 struct State {
@@ -54,58 +57,72 @@ impl Wake for Bell {
 
 impl Driver {
     /// Starts to join the hub at `url`, or with none, a group of one.
-    pub fn start(url: Option<&str>, mut joining: Joining, kernels: Option<ReducedOn>) -> Result<Self> {
-        let parse = |url| {
-            Credentials::from_url(url)
-                .and_then(|(address, credentials)| Ok((loopback_host(address)?, credentials)))
-        };
-        let hub = url.map(parse).transpose().map_err(Error::Setup)?;
+    pub fn start(
+        url: Option<&str>,
+        insecure: bool,
+        mut joining: Joining,
+        kernels: Option<ReducedOn>,
+    ) -> Result<Self> {
+        let hub = url.map(Credentials::from_url).transpose().map_err(Error::Setup)?;
+        if let Some((address, _)) = &hub
+            && !(address.is_tls || insecure || is_loopback(&address.host))
+        {
+            return Err(Error::Setup(address.plain_text_refusal()));
+        }
         if joining.preferences.figures == Preferences::default().figures {
             joining.preferences.figures = Figures::BROWSER;
         }
-        let node =
-            if hub.is_some() { Node::joining(kernels) } else { Node::alone(joining.preferences, kernels) };
+        let node = if hub.is_some() { Node::joining(kernels) } else { Node::alone(joining.clone(), kernels) };
         let (bell, rings) = channel(0);
         let state =
             RefCell::new(State { node, links: Links::default(), control: None, waits_for_socket: false });
-        let shared =
-            Rc::new(Shared { state, hub, waker: Arc::new(Bell(bell)).into(), tasks: RefCell::default() });
-        shared.spawn(shared.clone().answer_bell(rings));
-        shared.spawn(shared.clone().keep_time());
-        shared.spawn(shared.clone().talk_to_hub(joining));
+        let shared = Rc::new(Shared {
+            state,
+            hub,
+            waker: Arc::new(Bell(bell)).into(),
+            tasks: RefCell::default(),
+            link_tasks: RefCell::default(),
+        });
+        spawn(&shared.tasks, shared.clone().answer_bell(rings));
+        spawn(&shared.tasks, shared.clone().keep_time());
+        spawn(&shared.tasks, shared.clone().talk_to_hub(joining));
         Ok(Self(SendWrapper::new(shared)))
     }
+}
 
-    /// Follow with [`Driver::nudge`] if the node then has work that no call will do.
-    pub fn with_node<T>(&self, work: impl FnOnce(&mut Node) -> T) -> T {
-        work(&mut self.0.state.borrow_mut().node)
+impl webccl_core::Driver for Driver {
+    fn visit(&self, work: &mut dyn FnMut(&mut Node)) {
+        work(&mut self.0.state.borrow_mut().node);
     }
 
-    /// Gives the node a turn.
-    pub fn nudge(&self) {
+    fn nudge(&self) {
         self.0.turn(None, |_, _| {});
     }
 
-    /// Moves a call on, with its buffers if it borrows them.
-    pub fn poll_call(&self, id: CallId, lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome> {
+    fn poll_call(&self, id: CallId, lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome> {
         self.0.turn(lent.map(|buffers| (id, buffers)), |_, _| {});
-        self.with_node(|node| {
-            let outcome = node.take_outcome(id);
-            if outcome.is_none() {
-                node.watch(id, waker);
-            }
-            outcome.map_or(Poll::Pending, Poll::Ready)
-        })
+        let node = &mut self.0.state.borrow_mut().node;
+        let outcome = node.take_outcome(id);
+        if outcome.is_none() {
+            node.watch(id, waker);
+        }
+        outcome.map_or(Poll::Pending, Poll::Ready)
     }
 
+    fn close(&self) -> Closing<'_> {
+        Box::pin(SendWrapper::new(self.leave()))
+    }
+}
+
+impl Driver {
     /// Leaves the group. Returns its failure, and whether a caller had seen that before.
-    pub fn close(&self) -> impl Future<Output = Option<(Error, bool)>> + use<> {
+    fn leave(&self) -> impl Future<Output = Option<(Error, bool)>> + use<> {
         let shared = Rc::clone(&self.0);
         shared.turn(None, |node, _| node.close());
         async move {
             let failure =
                 poll_fn(|context| shared.state.borrow_mut().node.poll_closed(context.waker())).await;
-            shared.tasks.take().iter().for_each(AbortHandle::abort);
+            shared.tasks.take().iter().chain(&shared.link_tasks.take()).for_each(AbortHandle::abort);
             failure
         }
     }
@@ -113,7 +130,7 @@ impl Driver {
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        spawn_local(self.close().map(|failure| {
+        spawn_local(self.leave().map(|failure| {
             if let Some((error, false)) = failure {
                 console::error_1(&format!("webccl: {error}").into());
             }
@@ -121,13 +138,13 @@ impl Drop for Driver {
     }
 }
 
-impl Shared {
-    fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        let (task, handle) = abortable(task);
-        self.tasks.borrow_mut().push(handle);
-        spawn_local(task.map(drop));
-    }
+fn spawn(tasks: &RefCell<Vec<AbortHandle>>, task: impl Future<Output = ()> + 'static) {
+    let (task, handle) = abortable(task);
+    tasks.borrow_mut().push(handle);
+    spawn_local(task.map(drop));
+}
 
+impl Shared {
     /// Gives the node an event, then does all that can be done without waiting.
     fn turn(
         self: &Rc<Self>,
@@ -136,16 +153,19 @@ impl Shared {
     ) {
         let State { node, links, control, waits_for_socket } = &mut *self.state.borrow_mut();
         let mut turn = Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: &self.waker };
+        let epoch = node.group().epoch;
         event(node, &mut turn);
+        if node.group().epoch != epoch {
+            self.link_tasks.take().iter().for_each(AbortHandle::abort);
+            *turn.links = Links::default();
+        }
         while node.advance(&mut turn) {}
         while let Some(action) = node.poll_action() {
             match action {
                 Action::Tell(message) => {
                     drop(control.as_ref().map(|control| control.send_with_str(&encode(&message))))
                 }
-                Action::Dial { peer, address } => {
-                    self.spawn(self.clone().serve_link(node.rank(), peer, address))
-                }
+                Action::Dial { link, url } => spawn(&self.link_tasks, self.clone().serve_link(link, url)),
                 Action::Notice(line) => console::warn_1(&line.into()),
             }
         }
@@ -182,8 +202,8 @@ impl Shared {
         let mut socket = match Socket::dial(host, credentials, Purpose::Join(joining)).await {
             Ok(socket) => socket,
             Err(cause) => {
-                let error = Error::Setup(format!("cannot join the hub at {host}: {cause}"));
-                return self.turn(None, |node, _| node.hear(FromHub::Failed(error)));
+                let error = Error::Setup(format!("cannot join the hub at {}: {cause}", host.authority()));
+                return self.turn(None, |node, _| node.hear(FromHub::Ended(error)));
             }
         };
         self.state.borrow_mut().control = Some(socket.raw.clone());
@@ -196,7 +216,7 @@ impl Shared {
             if matches!(message, FromHub::Ping { .. }) {
                 socket.raw.send_with_str(&encode(&ToHub::Pong)).ok();
             }
-            let is_last = matches!(message, FromHub::Failed(_) | FromHub::Released);
+            let is_last = matches!(message, FromHub::Ended(_) | FromHub::Released);
             self.turn(None, |node, _| node.hear(message));
             if is_last {
                 return;
@@ -204,24 +224,28 @@ impl Shared {
         }
     }
 
-    async fn serve_link(self: Rc<Self>, from: Rank, to: Rank, address: Option<String>) {
-        let Some((hub, credentials)) = &self.hub else { return };
-        let serve = async {
-            let host =
-                address.map_or(Ok(hub.clone()), |address| loopback_host(&format!("ws://{address}")))?;
-            let mut socket = Socket::dial(&host, credentials, Purpose::Link { from, to }).await?;
-            self.turn(None, |node, turn| {
-                turn.links.open(to, &socket.raw);
-                node.stir();
-            });
-            let mut frame = Vec::new();
-            loop {
-                socket.receive(MAX_FRAME, &mut frame).await?;
-                self.turn(None, |node, turn| node.receive(to, &frame, turn));
-            }
+    async fn serve_link(self: Rc<Self>, link: LinkId, url: Option<String>) {
+        let (Some((hub, credentials)), peer) = (&self.hub, link.to) else { return };
+        let dial = async {
+            let address = url.map_or(Ok(hub.clone()), |url| url.parse())?;
+            let dialled = Socket::dial(&address, credentials, Purpose::Link(link)).await;
+            dialled.map_err(|cause| format!("{}: {cause}", address.authority()))
         };
-        let Err::<std::convert::Infallible, String>(cause) = serve.await;
-        self.turn(None, |node, _| node.link_lost(to, cause));
+        let mut socket = match dial.await {
+            Ok(socket) => socket,
+            Err(cause) => return self.turn(None, |node, _| node.dial_failed(peer, cause)),
+        };
+        self.turn(None, |node, turn| {
+            turn.links.open(peer, &socket.raw);
+            node.linked(peer);
+        });
+        let mut frame = Vec::new();
+        loop {
+            match socket.receive(MAX_FRAME, &mut frame).await {
+                Ok(()) => self.turn(None, |node, turn| node.receive(peer, &frame, turn)),
+                Err(cause) => return self.turn(None, |node, _| node.link_lost(peer, cause)),
+            }
+        }
     }
 }
 

@@ -4,7 +4,8 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
-use web_sys::{BinaryType, MessageEvent, Url, WebSocket};
+use web_sys::{BinaryType, MessageEvent, WebSocket};
+use webccl_core::wire::Address;
 use webccl_core::wire::handshake::{self, Credentials, Purpose, TextSocket};
 
 /// A browser cannot pause a socket. What bounds the queue is the ranks' own flow control.
@@ -14,23 +15,14 @@ pub struct Socket {
     _listener: Closure<dyn FnMut(MessageEvent)>,
 }
 
-/// The `host:port` of an address. Without TLS, it must be on this machine.
-pub fn loopback_host(address: &str) -> Result<String, String> {
-    let url = Url::new(address).ok().filter(|url| matches!(&*url.protocol(), "http:" | "ws:"));
-    let url =
-        url.ok_or_else(|| format!("the hub's address {address:?} is not like http://127.0.0.1:PORT/#TOKEN"))?;
-    let name = url.hostname();
-    if webccl_core::wire::is_loopback(&name) {
-        return Ok(url.host());
-    }
-    Err(format!("{name} is not a loopback address; links have no TLS, so all ranks must be on this machine"))
-}
-
 impl Socket {
     /// Opens a socket and proves the token.
-    pub async fn dial(host: &str, credentials: &Credentials, purpose: Purpose) -> Result<Self, String> {
-        let raw = WebSocket::new(&format!("ws://{host}/ws"))
-            .map_err(|_| "the browser does not allow the socket")?;
+    pub async fn dial(
+        address: &Address,
+        credentials: &Credentials,
+        purpose: Purpose,
+    ) -> Result<Self, String> {
+        let raw = WebSocket::new(&address.socket()).map_err(|_| "the browser does not allow the socket")?;
         raw.set_binary_type(BinaryType::Arraybuffer);
         let (sender, events) = unbounded();
         let listener = Closure::<dyn FnMut(_)>::new(move |event| drop(sender.unbounded_send(event)));
@@ -46,7 +38,7 @@ impl Socket {
         }
         let mut nonce = [0; 16];
         getrandom::fill(&mut nonce).map_err(|_| "the browser has no source of randomness")?;
-        handshake::dial(&mut socket, credentials, nonce, purpose).await?;
+        handshake::dial(&mut socket, credentials, nonce, None, purpose).await?;
         Ok(socket)
     }
 

@@ -59,6 +59,12 @@ impl Admission {
         }
     }
 
+    pub fn retain(&mut self, keeps: impl Fn(&Key) -> bool) {
+        self.admitted.retain(|(key, ..)| keeps(key));
+        self.waiting.values_mut().for_each(|line| line.retain(|(key, _)| keeps(key)));
+        self.is_stale = true;
+    }
+
     pub fn release(&mut self, index: usize) {
         self.admitted.remove(index);
         self.is_stale = true;

@@ -22,6 +22,8 @@ pub struct Peer {
     lent: usize,
     owed: usize,
     pub tally: Tally,
+    pub frames_sent: u64,
+    pub frames_received: u64,
     pub data_frames_received: u64,
     pub offers_received: u64,
     /// Unfinished calls that exchange data with it.
@@ -55,6 +57,7 @@ impl Flow {
         let peer = &mut self.peers[to];
         let credit = std::mem::take(&mut peer.owed);
         peer.lent -= credit;
+        peer.frames_sent += 1;
         let mut header = header;
         (header.epoch, header.credit) = (self.epoch, credit as u32);
         links.send(to, bytemuck::bytes_of(&header), payload);
@@ -66,6 +69,7 @@ impl Flow {
         if header.epoch != self.epoch {
             return Err(Fault::Nonsense(from, "a frame from another membership"));
         }
+        peer.frames_received += 1;
         peer.spent = peer
             .spent
             .checked_sub(header.credit as usize)

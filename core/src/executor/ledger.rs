@@ -11,6 +11,9 @@ use crate::{Error, Rank, Team};
 /// Finished calls remembered in each team.
 const REMEMBERED: usize = 64;
 
+/// The kinds of call, out of those, that an error shows.
+const SHOWN: usize = 4;
+
 pub struct Log {
     pub team: Arc<Team>,
     pub started: u64,
@@ -49,6 +52,23 @@ impl Executor {
             None => log.recent.iter().rev().nth(age).cloned().unwrap_or(Answer::Forgotten),
         };
         Some((log.calls(number), answer))
+    }
+
+    /// This rank's last collectives, a line for each run of equal ones.
+    pub fn history(&self) -> String {
+        let Some(log) = self.logs.get(&self.last_team) else { return String::new() };
+        let recent: Vec<_> = log.recent.iter().collect();
+        let (mut lines, mut last) = (String::new(), log.started);
+        for run in recent.chunk_by(PartialEq::eq).rev().take(SHOWN) {
+            let first = last + 1 - run.len() as u64;
+            let numbers = if first == last { format!("{last}") } else { format!("{first} to {last}") };
+            let call =
+                if let Answer::Made(signature) = run[0] { signature.to_string() } else { "refused".into() };
+            lines = format!("\n    {numbers}: {call}{lines}");
+            last = first - 1;
+        }
+        let place = if self.last_team == Team::WHOLE { "" } else { ", in a sub-group" };
+        format!("\n  rank {}'s last calls{place}:{lines}", self.rank)
     }
 
     pub fn farewell(&self) -> Farewell {

@@ -130,6 +130,8 @@ pub(crate) struct Executor {
     pub planner: Planner,
     resources: Resources,
     logs: BTreeMap<u64, Log>,
+    /// The team of the last collective with other ranks.
+    last_team: u64,
     calls: BTreeMap<Key, Box<Call>>,
     admission: Admission,
     mailbox: Mailbox,
@@ -157,6 +159,7 @@ impl Executor {
             planner,
             resources,
             logs: BTreeMap::new(),
+            last_team: Team::WHOLE,
             calls: BTreeMap::new(),
             admission: Admission::default(),
             mailbox: Mailbox::default(),
@@ -197,6 +200,9 @@ impl Executor {
                 let answer = plan
                     .as_ref()
                     .map_or_else(|cause| Answer::Refused(cause.clone()), |plan| Answer::Made(plan.signature));
+                if team.id != Team::ALONE {
+                    self.last_team = team.id;
+                }
                 let log = self.logs.entry(team.id).or_insert_with(|| Log::new(team));
                 log.unfinished += usize::from(plan.is_ok());
                 let (team, number) = (team.id, log.record(answer));
@@ -381,16 +387,25 @@ impl Executor {
             .push((call.progress.id, Outcome { result: Ok(call.progress.stats), buffers: call.owned }));
     }
 
-    /// Ends every call with an error, and frees all that was held for transfers.
-    pub fn fail(&mut self, error: &Error) {
+    /// Ends the calls with an error, and frees all that was held for transfers. Copies within this rank
+    /// can be spared: one may be putting an agreed result in its place.
+    pub fn fail(&mut self, error: &Error, spares_local: bool) {
+        let is_spared = |key: &Key| spares_local && matches!(key, Key::Collective { team: Team::ALONE, .. });
+        let (spared, ended): (BTreeMap<_, _>, _) =
+            take(&mut self.calls).into_iter().partition(|(key, _)| is_spared(key));
         let posted = take(&mut self.mailbox).posted.into_iter().map(|receive| receive.call);
-        for call in take(&mut self.calls).into_values().chain(posted) {
+        for call in ended.into_values().chain(posted) {
             self.finished
                 .push((call.progress.id, Outcome { result: Err(error.clone()), buffers: call.owned }));
         }
-        (self.admission, self.background) = Default::default();
+        self.admission.retain(is_spared);
+        self.background = spared.values().filter(|call| call.owned.is_some()).count();
         let Resources { pool, stagings, early, .. } = &mut self.resources;
-        (*pool, *stagings, *early) = Default::default();
+        (*pool, *early, self.fault, self.unoffered) = Default::default();
+        if spared.is_empty() {
+            stagings.clear();
+        }
+        self.calls = spared;
     }
 
     /// Frees the staging buffers of devices that nobody else holds any more.
@@ -407,6 +422,18 @@ impl Executor {
             }
         }
         self.mailbox.posted.iter_mut().for_each(|receive| visit(&mut receive.call, receive.from.as_slice()));
+    }
+
+    /// An unfinished call, and the ranks that it deals with.
+    pub fn find(&self, id: CallId) -> Option<(&Call, &[Rank])> {
+        let calls = self.calls.values().map(|call| (&**call, &call.plan.program.peers[..]));
+        let posted = self.mailbox.posted.iter().map(|receive| (&*receive.call, receive.from.as_slice()));
+        calls.chain(posted).find(|(call, _)| call.progress.id == id)
+    }
+
+    /// The frames sent to a peer, and those received from it.
+    pub fn frames(&self, peer: Rank) -> (u64, u64) {
+        self.resources.flow.peers.get(peer).map_or((0, 0), |peer| (peer.frames_sent, peer.frames_received))
     }
 
     pub fn call_mut(&mut self, key: Key) -> Option<&mut Call> {

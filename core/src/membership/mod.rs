@@ -16,6 +16,14 @@ pub(crate) fn ticks(duration: Duration) -> u32 {
     u32::try_from(duration.as_millis() / TICK.as_millis()).unwrap_or(u32::MAX)
 }
 
+/// Ticks after which a deadline has surely passed, since the first may come at once.
+pub(crate) fn ticks_past(deadline: Duration) -> u32 {
+    ticks(deadline.saturating_add(TICK - Duration::from_millis(1))).saturating_add(1)
+}
+
+/// Ticks that the hub gets to name those who made a call miss its deadline.
+pub(crate) const INQUIRY: u32 = 4;
+
 /// Whether silence for this many ticks has to be reported for it to be known within `timeout`.
 pub(crate) fn is_overdue(silent_ticks: u32, timeout: Duration) -> bool {
     silent_ticks >= ticks(timeout).saturating_sub(1).max(3)

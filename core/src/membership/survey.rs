@@ -1,6 +1,7 @@
 //! The hub's comparison of what the ranks of a team did as one call.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::wire::Answer;
 use crate::{Error, Rank};
@@ -13,11 +14,13 @@ pub struct Survey {
     pub answers: BTreeMap<Rank, Answer>,
     pub age: u32,
     disputed_for: u32,
+    /// A rank whose deadline for the call has passed.
+    pub overdue: Option<(Rank, Duration)>,
 }
 
 impl Survey {
     pub fn new(members: Vec<Rank>) -> Self {
-        Self { members, answers: BTreeMap::new(), age: 0, disputed_for: 0 }
+        Self { members, answers: BTreeMap::new(), age: 0, disputed_for: 0, overdue: None }
     }
 
     /// A rank that has forgotten its call may have had it reported by another, which saw its frames.
@@ -40,7 +43,13 @@ impl Survey {
     /// The outcome, once there is no reason to wait longer.
     pub fn verdict(&self, call: u64) -> Option<Result<(), Error>> {
         let is_due = self.answers.len() >= self.members.len() || self.disputed_for >= GRACE;
-        is_due.then(|| self.disagreement(call).map_or(Ok(()), Err))
+        if is_due {
+            return Some(self.disagreement(call).map_or(Ok(()), Err));
+        }
+        let (rank, after) = self.overdue.filter(|_| self.age >= GRACE)?;
+        let Answer::Made(signature) = self.answers.get(&rank)? else { return None };
+        let call = format!("call {call}, {signature}");
+        Some(Err(Error::Deadline { rank, after, late: self.silent(), call }))
     }
 
     fn disagreement(&self, call: u64) -> Option<Error> {
@@ -60,7 +69,11 @@ impl Survey {
         }
         let (_, first) = *calls.first()?;
         refusal.or_else(|| {
-            calls.iter().any(|(_, other)| *other != first).then_some(Error::Mismatch { call, calls })
+            calls.iter().any(|(_, other)| *other != first).then_some(Error::Mismatch {
+                call,
+                calls,
+                history: String::new(),
+            })
         })
     }
 }

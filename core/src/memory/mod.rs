@@ -1,6 +1,7 @@
 //! The caller's buffers, as the executor sees them.
 
 mod device;
+mod draft;
 mod fused;
 pub(crate) mod staging;
 mod words;
@@ -11,6 +12,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 pub use device::{Batch, Device, DeviceMemory, Spot, Stages, Transfer};
+pub use draft::Draft;
 pub use fused::Fused;
 
 use crate::arithmetic::{self, DType, Element};

@@ -1,72 +1,128 @@
-//! A rank's side of the talk with the hub: joining, links, surveys, leaving and failure.
+//! A rank's side of the talk with the hub: epochs, votes, surveys, leaving and failure.
 
+use std::mem::{replace, take};
+use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use super::{Action, Node, Phase};
-use crate::wire::{FromHub, ToHub};
-use crate::{Error, Rank};
+use crate::wire::{FromHub, ToHub, Welcome};
+use crate::{Error, Result, Team};
 
 impl Node {
-    /// Of two ranks that listen, the higher dials. One that cannot listen always does, and two of those
-    /// meet at the hub.
-    pub(super) fn link(&mut self, peer: Rank, is_first_to_know: bool) {
-        let me = self.rank();
-        let (Some(ours), Some(theirs)) = (self.group.addresses.get(me), self.group.addresses.get(peer))
-        else {
-            return;
-        };
-        let dials = |from: &Option<String>, to: &Option<String>, is_higher: bool| {
-            from.is_none() || (to.is_some() && is_higher)
-        };
-        let (we_dial, they_dial) = (dials(ours, theirs, me > peer), dials(theirs, ours, peer > me));
-        if peer != me && self.dialled.insert(peer) {
-            if we_dial {
-                self.actions.push_back(Action::Dial { peer, address: theirs.clone() });
-            }
-            if they_dial && is_first_to_know {
-                self.tell(ToHub::Summon { peer });
-            }
-        }
-    }
-
-    /// Takes a message from the hub.
+    /// Takes a message from the hub. After a welcome, the driver drops the links of the epoch before.
     pub fn hear(&mut self, message: FromHub) {
         self.silent_ticks = 0;
         match message {
+            _ if !self.has_hub => {}
             FromHub::Ping { timeout } => self.timeout = Some(timeout),
-            FromHub::Welcome(group) => {
-                let size = group.addresses.len();
-                if self.phase != Phase::Joining || group.rank >= size || group.machines.len() != size {
-                    return self.hub_lost("it described a group that makes no sense".into());
-                }
-                self.enter(Phase::Working);
-                *self = Self { has_hub: true, timeout: self.timeout, ..Self::of(group, self.kernels) };
+            FromHub::Welcome(group) if self.phase == Phase::Joining && group.rank < group.entries.len() => {
+                self.enter_epoch(group)
             }
-            FromHub::Dial { peer } => self.link(peer, false),
+            FromHub::Welcome(_) => self.hub_lost("it described a group that makes no sense".into()),
+            FromHub::Late { wait, ranks } => self.remark(wait, &ranks),
+            FromHub::Ended(error) => self.end(error),
+            _ if self.phase == Phase::Joining => {}
+            FromHub::Summon { peer, route, tried } => self.link(peer, route, tried, false),
+            FromHub::Audit { peer, sent, is_answer } => self.audited(peer, sent, is_answer),
             FromHub::Ask { team, number } => {
                 self.asked.push((team, number));
                 self.answer_hub();
             }
-            FromHub::Late { wait, ranks } => self.remark(wait, &ranks),
-            FromHub::Left { leaver, farewell } if leaver < self.group.addresses.len() => {
+            FromHub::Left { leaver, farewell } if leaver < self.group.entries.len() => {
                 self.leavers.insert(leaver, (farewell, false));
                 self.review_leavers();
             }
             FromHub::Left { .. } => {}
-            FromHub::Released => self.enter(Phase::Over),
-            FromHub::Failed(error) => self.end(error),
+            FromHub::Released => {
+                self.has_hub = false;
+                self.wake();
+            }
+            FromHub::Commit { admits } => {
+                self.commit = Some(admits);
+                self.wake();
+            }
+            FromHub::Failed(error) => {
+                self.is_epoch_over = true;
+                self.fail(error);
+                self.wake();
+            }
         }
     }
 
+    fn enter_epoch(&mut self, group: Welcome) {
+        self.wake();
+        let Self { has_hub, timeout, next_call, .. } = *self;
+        let outcomes = take(&mut self.outcomes);
+        *self = Self { has_hub, timeout, next_call, outcomes, ..Self::of(group, self.kernels) };
+    }
+
+    /// The present membership.
+    pub fn group(&self) -> &Welcome {
+        &self.group
+    }
+
+    /// The whole group, once it has formed or formed anew.
+    pub fn poll_formed(&mut self, waker: &Waker) -> Poll<Result<(Arc<Team>, Welcome)>> {
+        match &self.ending {
+            Some(error) if self.phase == Phase::Joining => {
+                self.is_failure_known = true;
+                Poll::Ready(Err(error.clone()))
+            }
+            _ if self.phase == Phase::Joining => self.wait(waker),
+            _ if self.phase == Phase::Working => Poll::Ready(Ok((self.team.clone(), self.group.clone()))),
+            _ => Poll::Ready(Err(Error::Closed)),
+        }
+    }
+
+    /// Gives up the epoch of `team`, and asks for a place in the next. Follow with [`Node::poll_formed`].
+    pub fn regroup(&mut self, team: &Team, deadline: Option<Duration>) {
+        if self.phase != Phase::Working || team.epoch != self.group.epoch {
+            return;
+        }
+        self.tell(ToHub::Regroup { deadline });
+        self.failure.get_or_insert_with(Self::outdated);
+        self.fail_local_calls();
+        (self.phase, self.is_failure_known) = (Phase::Joining, true);
+        if !self.has_hub && self.ending.is_none() {
+            self.enter_epoch(Welcome { epoch: self.group.epoch + 1, ..self.group.clone() });
+        }
+    }
+
+    pub(super) fn outdated() -> Error {
+        Error::Refused("the group has formed anew, and this handle is from before".into())
+    }
+
+    /// Says that this rank has the result of an all-or-nothing call. Follow with [`Node::poll_vote`].
+    pub fn vote(&mut self, is_sync: bool, deadline: Option<Duration>) {
+        self.commit = (!self.has_hub && self.failure.is_none()).then_some(false);
+        if self.failure.is_none() {
+            self.tell(ToHub::Vote { is_sync, deadline });
+        }
+    }
+
+    /// If all ranks have the result, whether they now admit newcomers. Only the hub's word counts, since
+    /// the others may have heard it whatever has happened to this rank meanwhile.
+    pub fn poll_vote(&mut self, waker: &Waker) -> Poll<Option<bool>> {
+        if self.commit.is_none() && self.has_hub && !self.is_epoch_over {
+            return self.wait(waker);
+        }
+        Poll::Ready(self.commit.take())
+    }
+
     pub(super) fn answer_hub(&mut self) {
-        for (team, number) in std::mem::take(&mut self.asked) {
-            match self.executor.answer(team, number) {
-                Some((calls, answer)) => {
-                    self.tell(ToHub::Report { calls, answers: vec![(self.rank(), answer)] })
-                }
-                None => self.asked.push((team, number)),
+        for (team, number) in take(&mut self.asked) {
+            if !self.report(team, number, None) {
+                self.asked.push((team, number));
             }
         }
+    }
+
+    /// Tells the hub what this rank did as a call, if it has come that far.
+    pub(super) fn report(&mut self, team: u64, number: u64, overdue: Option<Duration>) -> bool {
+        let Some((calls, answer)) = self.executor.answer(team, number) else { return false };
+        self.tell(ToHub::Report { calls, answers: vec![(self.rank(), answer)], overdue });
+        true
     }
 
     /// Releases the leavers that this rank no longer needs, and fails if it needs more of one.
@@ -78,7 +134,7 @@ impl Node {
             self.executor.check_receives(|rank| self.leavers.get(&rank).map(|(farewell, _)| farewell));
         for (&leaver, (farewell, is_released)) in &mut self.leavers {
             match self.executor.is_level_with(leaver, farewell) {
-                Ok(true) if !std::mem::replace(is_released, true) => {
+                Ok(true) if !replace(is_released, true) => {
                     self.actions.push_back(Action::Tell(ToHub::Release { leaver }))
                 }
                 Ok(_) => {}
@@ -90,50 +146,59 @@ impl Node {
         }
     }
 
+    /// Leaves an elastic group with which this rank is out of step.
+    pub fn quit(&mut self, cause: &str) -> Error {
+        let error = Error::RankFailed { rank: self.rank(), cause: cause.into() };
+        self.actions.push_back(Action::Tell(ToHub::Quit(cause.into())));
+        self.end(error.clone());
+        error
+    }
+
+    /// This rank is in the group no more.
     fn end(&mut self, error: Error) {
-        if self.phase != Phase::Over {
-            self.has_hub = false;
-            self.fail(error);
-            self.enter(Phase::Over);
-        }
+        self.has_hub = false;
+        self.failure.take_if(|_| self.phase == Phase::Joining);
+        self.fail(error.clone());
+        self.ending.get_or_insert(error);
+        self.wake();
     }
 
     /// The control socket has closed.
     pub fn hub_lost(&mut self, cause: String) {
-        // A launcher goes once its own ranks have left. A rank that is done too can still close cleanly.
-        let all_released =
-            !self.leavers.is_empty() && self.leavers.values().all(|&(_, is_released)| is_released);
-        self.is_done_without_hub |= self.is_running() && all_released && self.executor.unfinished() == 0;
-        self.end(Error::HubLost { inside: self.group.hub_inside, cause });
-    }
-
-    /// A link has closed, or could not be opened.
-    pub fn link_lost(&mut self, peer: Rank, cause: String) {
-        if self.phase != Phase::Over
-            && self.failure.is_none()
-            && !self.leavers.get(&peer).is_some_and(|&(_, is_released)| is_released)
-        {
-            self.tell(ToHub::LinkLost { peer, cause });
+        if self.has_hub {
+            // A launcher goes once its own ranks have left. A rank that is done too can still close cleanly.
+            let all_released =
+                !self.leavers.is_empty() && self.leavers.values().all(|&(_, is_released)| is_released);
+            self.is_done_without_hub |= self.is_running() && all_released && self.executor.unfinished() == 0;
+            self.end(Error::HubLost { inside: self.group.hub_inside, cause });
         }
     }
 
     /// Starts to leave the group, once the background calls have ended.
     pub fn close(&mut self) {
-        if self.phase < Phase::Closing {
+        if self.phase == Phase::Joining {
+            (self.phase, self.has_hub) = (Phase::Leaving, false);
+            self.wake();
+        } else if self.phase == Phase::Working {
             if self.executor.unfinished() > self.executor.background() {
                 self.abort("it closed the group during a call");
+                self.fail_local_calls();
                 self.is_failure_known = false;
             }
-            self.phase = if self.phase == Phase::Joining { Phase::Over } else { Phase::Closing };
+            self.phase = Phase::Closing;
         }
     }
 
     /// Ready when the links may be closed, with the group's failure and whether the caller has seen it.
     pub fn poll_closed(&mut self, waker: &Waker) -> Poll<Option<(Error, bool)>> {
-        if self.phase != Phase::Over {
+        if self.phase != Phase::Leaving || (self.has_hub && !self.is_epoch_over) {
             return self.wait(waker);
         }
-        let failure = self.failure.clone().filter(|_| !self.is_done_without_hub);
-        Poll::Ready(failure.map(|error| (error, std::mem::replace(&mut self.is_failure_known, true))))
+        let is_harmless = |error: &Error| {
+            self.is_done_without_hub
+                || (self.group.min_size.is_some() && self.ending.is_none() && error.is_churn())
+        };
+        let failure = self.failure.clone().filter(|error| !is_harmless(error));
+        Poll::Ready(failure.map(|error| (error, replace(&mut self.is_failure_known, true))))
     }
 }

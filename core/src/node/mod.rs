@@ -1,18 +1,22 @@
 //! One rank's whole state, as its driver sees it. This file has its calls.
 
+mod links;
 mod membership;
 mod waiting;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use self::links::Link;
+pub use self::links::LinkKind;
 use crate::executor::{Executor, Fault};
 use crate::membership::HubConfig;
 use crate::memory::{Buffers, OwnedBuffers};
-use crate::plan::{Plan, Planner, Preferences};
-use crate::wire::{Answer, Farewell, Key, ToHub, Welcome};
+use crate::plan::{Plan, Planner};
+use crate::wire::handshake::LinkId;
+use crate::wire::{Answer, Entry, Farewell, Joining, Key, Member, ToHub, Welcome};
 use crate::{CallId, Error, Links, Outcome, Rank, ReducedOn, Request, Result, Team, Turn};
 
 /// What a node wants its driver to do.
@@ -20,23 +24,23 @@ use crate::{CallId, Error, Links, Outcome, Rank, ReducedOn, Request, Result, Tea
 pub enum Action {
     /// Send this to the hub.
     Tell(ToHub),
-    /// Open the link to `peer`: at its address, or with none, through the hub.
+    /// Open a link at a rank's URL, or with none, through the hub. Unless the epoch has passed by then,
+    /// follow with [`Node::linked`] or [`Node::dial_failed`].
     #[allow(missing_docs)]
-    Dial { peer: Rank, address: Option<String> },
+    Dial { link: LinkId, url: Option<String> },
     /// Show this line to the user.
     Notice(String),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
+    /// Waiting for the first epoch, or for the next.
     Joining,
     Working,
     /// Background calls are ending.
     Closing,
     /// The other ranks are checking this one's farewell.
     Leaving,
-    /// The hub has said its last.
-    Over,
 }
 
 /// One rank. Drivers feed it frames, hub messages and ticks, call [`Node::advance`], and carry out what
@@ -51,17 +55,26 @@ pub struct Node {
     /// A peer made another call. Nothing moves until the hub has named all who did.
     is_disputed: bool,
     failure: Option<Error>,
+    /// Whether the hub has said that the epoch has failed.
+    is_epoch_over: bool,
+    /// Why this rank cannot regroup.
+    ending: Option<Error>,
+    /// The hub's answer to a vote.
+    commit: Option<bool>,
     /// Whether the caller has seen the failure, or need not.
     is_failure_known: bool,
     is_done_without_hub: bool,
     next_call: u64,
     outcomes: BTreeMap<CallId, Outcome>,
     wakers: BTreeMap<CallId, Waker>,
-    phase_waker: Option<Waker>,
+    /// For each call that has one, the deadline and the call's age in ticks.
+    deadlines: BTreeMap<CallId, (Duration, u32)>,
+    /// Those who wait for the hub.
+    hub_wakers: Vec<Waker>,
     /// Something has happened that a sleeping call may have waited for.
     is_stirred: bool,
     actions: VecDeque<Action>,
-    dialled: BTreeSet<Rank>,
+    links: BTreeMap<Rank, Link>,
     /// Calls that the hub has asked about, and that this rank has yet to make.
     asked: Vec<(u64, u64)>,
     /// Ranks that have left, and whether this one has released them.
@@ -69,35 +82,29 @@ pub struct Node {
     /// How long the hub may be silent, once it has said so, and for how long it has been.
     timeout: Option<Duration>,
     silent_ticks: u32,
+    clock: u32,
 }
 
 impl Node {
     /// A rank that is a whole group, and has no hub.
-    pub fn alone(preferences: Preferences, kernels: Option<ReducedOn>) -> Self {
+    pub fn alone(Joining { name, preferences, min_size, .. }: Joining, kernels: Option<ReducedOn>) -> Self {
+        let entries = Arc::new([Entry { member: Member { id: 0, name }, ..Entry::default() }]);
         let patience = HubConfig::new(1).patience;
-        let group = Welcome {
-            rank: 0,
-            epoch: 0,
-            addresses: vec![None],
-            machines: vec![0],
-            preferences,
-            hub_inside: None,
-            patience,
-        };
-        Self::of(group, kernels)
+        Self::of(Welcome { entries, preferences, patience, min_size, ..Welcome::default() }, kernels)
     }
 
     /// A rank that has joined a hub, and waits for the group to form. `kernels` forces where GPU buffers
     /// are reduced.
     pub fn joining(kernels: Option<ReducedOn>) -> Self {
-        Self { has_hub: true, phase: Phase::Joining, ..Self::alone(Preferences::default(), kernels) }
+        Self { has_hub: true, phase: Phase::Joining, ..Self::alone(Joining::default(), kernels) }
     }
 
     fn of(group: Welcome, kernels: Option<ReducedOn>) -> Self {
-        let (rank, size) = (group.rank, group.addresses.len());
-        let planner = Planner::new(group.preferences, kernels, group.machines.clone());
+        let (rank, size) = (group.rank, group.entries.len());
+        let machines = group.entries.iter().map(|entry| entry.machine).collect();
+        let planner = Planner::new(group.preferences, kernels, machines);
         Self {
-            team: Arc::new(Team::whole(rank, size)),
+            team: Arc::new(Team::whole(group.epoch, rank, size)),
             has_hub: false,
             kernels,
             executor: Executor::new(rank, size, group.epoch, planner),
@@ -105,19 +112,24 @@ impl Node {
             phase: Phase::Working,
             is_disputed: false,
             failure: None,
+            is_epoch_over: false,
+            ending: None,
+            commit: None,
             is_failure_known: false,
             is_done_without_hub: false,
             next_call: 0,
             outcomes: BTreeMap::new(),
             wakers: BTreeMap::new(),
-            phase_waker: None,
+            deadlines: BTreeMap::new(),
+            hub_wakers: Vec::new(),
             is_stirred: false,
             actions: VecDeque::new(),
-            dialled: BTreeSet::new(),
+            links: BTreeMap::new(),
             asked: Vec::new(),
             leavers: BTreeMap::new(),
             timeout: None,
             silent_ticks: 0,
+            clock: 0,
         }
     }
 
@@ -126,31 +138,15 @@ impl Node {
         self.group.rank
     }
 
-    /// What the ranks agreed on.
-    pub fn preferences(&self) -> Preferences {
-        self.executor.planner.preferences
-    }
-
-    /// The whole group, once it has formed.
-    pub fn poll_formed(&mut self, waker: &Waker) -> Poll<Result<Arc<Team>>> {
-        match (&self.failure, self.phase) {
-            (_, Phase::Joining) => self.wait(waker),
-            (Some(error), _) if self.group.epoch == 0 => {
-                self.is_failure_known = true;
-                Poll::Ready(Err(error.clone()))
-            }
-            _ => Poll::Ready(Ok(self.team.clone())),
-        }
-    }
-
     fn wait<T>(&mut self, waker: &Waker) -> Poll<T> {
-        self.phase_waker = Some(waker.clone());
+        if !self.hub_wakers.iter().any(|known| known.will_wake(waker)) {
+            self.hub_wakers.push(waker.clone());
+        }
         Poll::Pending
     }
 
-    fn enter(&mut self, phase: Phase) {
-        self.phase = phase;
-        self.phase_waker.take().into_iter().for_each(Waker::wake);
+    fn wake(&mut self) {
+        self.hub_wakers.drain(..).for_each(Waker::wake);
     }
 
     /// Starts a call that borrows its buffers. It moves only in turns to which they are lent.
@@ -177,9 +173,10 @@ impl Node {
         buffers: &mut dyn Buffers,
     ) -> Result<(Key, Arc<Plan>)> {
         match &self.failure {
-            Some(error) => Err(error.clone()),
-            None if self.phase != Phase::Working => Err(Error::Closed),
-            None => self.executor.plan(team, request, buffers).map_err(Error::Refused),
+            _ if team.epoch != self.group.epoch => Err(Self::outdated()),
+            Some(error) if team.id != Team::ALONE || self.phase != Phase::Working => Err(error.clone()),
+            _ if self.phase != Phase::Working => Err(Error::Closed),
+            _ => self.executor.plan(team, request, buffers).map_err(Error::Refused),
         }
     }
 
@@ -193,7 +190,10 @@ impl Node {
         self.next_call += 1;
         let id = CallId(self.next_call);
         match planned {
-            Ok(planned) => self.executor.start(id, team, request, planned, buffers),
+            Ok(planned) => {
+                self.deadlines.extend(request.deadline.map(|deadline| (id, (deadline, 0))));
+                self.executor.start(id, team, request, planned, buffers)
+            }
             Err(error) => drop(self.outcomes.insert(id, Outcome { result: Err(error), buffers })),
         }
         self.answer_hub();
@@ -218,6 +218,7 @@ impl Node {
     pub fn abandon(&mut self, id: CallId) {
         if !self.outcomes.contains_key(&id) {
             self.abort("it dropped a call before the call had ended");
+            self.fail_local_calls();
             self.is_failure_known = false;
         }
         self.outcomes.remove(&id);
@@ -231,23 +232,29 @@ impl Node {
     }
 
     fn tell(&mut self, message: ToHub) {
-        if self.has_hub {
+        if self.has_hub && self.phase != Phase::Joining {
             self.actions.push_back(Action::Tell(message));
         }
     }
 
     fn fail(&mut self, error: Error) {
         if self.failure.is_none() {
-            self.executor.fail(&error);
             self.tell(ToHub::Fail(error.clone()));
-            self.failure = Some(error);
+            self.executor.fail(self.failure.insert(error.with_history(&self.executor.history())), true);
             self.hand_out();
         }
+    }
+
+    /// Calls within this rank outlive the group's failure, but not one of their own.
+    fn fail_local_calls(&mut self) {
+        self.executor.fail(self.failure.as_ref().unwrap_or(&Error::Closed), false);
+        self.hand_out();
     }
 
     fn hand_out(&mut self) {
         for (id, outcome) in self.executor.finished.drain(..) {
             self.outcomes.insert(id, outcome);
+            self.deadlines.remove(&id);
             self.wakers.remove(&id).into_iter().for_each(Waker::wake);
         }
     }
@@ -255,7 +262,10 @@ impl Node {
     fn on_fault(&mut self, fault: Fault) {
         let me = self.rank();
         match fault {
-            Fault::Local(cause) => self.fail(Error::RankFailed { rank: me, cause }),
+            Fault::Local(cause) => {
+                self.fail(Error::RankFailed { rank: me, cause });
+                self.fail_local_calls();
+            }
             Fault::Nonsense(peer, what) => {
                 self.fail(Error::LinkLost { rank: me, peer, cause: format!("it sent {what}") })
             }
@@ -266,6 +276,7 @@ impl Node {
                     self.tell(ToHub::Report {
                         calls,
                         answers: vec![(me, ours), (rank, Answer::Made(theirs))],
+                        overdue: None,
                     });
                 }
                 _ => {
@@ -275,11 +286,6 @@ impl Node {
                 }
             },
         }
-    }
-
-    /// Whether frames are welcome. Until then drivers leave them unread.
-    pub fn is_formed(&self) -> bool {
-        self.phase != Phase::Joining
     }
 
     fn is_running(&self) -> bool {
@@ -321,7 +327,7 @@ impl Node {
     /// it again.
     pub fn advance(&mut self, turn: &mut Turn<impl Links>) -> bool {
         let mut moved = false;
-        if self.is_running() {
+        if !self.is_disputed || self.failure.is_some() {
             match self.executor.advance(turn) {
                 Ok(any) => moved = any,
                 Err(fault) => self.on_fault(fault),
@@ -329,18 +335,18 @@ impl Node {
         }
         self.hand_out();
         while let Some(peer) = self.executor.wanted.pop() {
-            self.link(peer, true);
+            self.link(peer, 0, Vec::new(), true);
         }
         if (std::mem::take(&mut self.is_stirred) || moved) && !self.wakers.is_empty() {
             self.executor.borrowers().filter_map(|id| self.wakers.remove(&id)).for_each(Waker::wake);
         }
         self.review_leavers();
-        if self.phase == Phase::Closing && self.is_running() && self.executor.unfinished() == 0 {
-            self.tell(ToHub::Leave(self.executor.farewell()));
+        if self.phase == Phase::Closing && self.executor.unfinished() == 0 {
+            if self.is_running() {
+                self.tell(ToHub::Leave(self.executor.farewell()));
+            }
             self.phase = Phase::Leaving;
-        }
-        if !self.has_hub && self.phase >= Phase::Closing && self.executor.unfinished() == 0 {
-            self.enter(Phase::Over);
+            self.wake();
         }
         moved
     }
@@ -359,7 +365,7 @@ impl Node {
     pub fn needs_watching(&self) -> bool {
         self.has_background_calls()
             || !self.wakers.is_empty()
-            || self.leavers.values().any(|&(_, is_released)| !is_released)
+            || (self.failure.is_none() && self.leavers.values().any(|&(_, is_released)| !is_released))
     }
 
     /// Whether a frame from this peer could move a call on.

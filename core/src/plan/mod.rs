@@ -241,7 +241,11 @@ impl Planner {
             op_detail: key.op.map_or(0, |(_, detail)| detail),
             count: if collective.counts_pairwise() { 0 } else { layout.total() },
             shape: if compares_lists { list_shape } else { layout.shape() },
-            root: if collective.is_message() { request.tag } else { root as u32 },
+            root: if collective.is_message() || collective == Collective::Barrier {
+                request.tag
+            } else {
+                root as u32
+            },
             wire: request.wire,
             algorithm: recipe.algorithm,
             channels,

@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, reason = "a message's comment explains its fields")]
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -16,26 +17,64 @@ pub struct Joining {
     pub rank: Option<Rank>,
     /// The size that it expects, if any.
     pub size: Option<usize>,
-    /// Where it accepts links, as `host:port`. A tab accepts none.
-    pub address: Option<String>,
-    /// The same for all ranks on one machine.
+    pub name: String,
+    pub contact: Contact,
+    /// The same for all ranks on one machine. The hub fills it in for a tab.
     pub machine: String,
     pub preferences: Preferences,
+    /// Set by a member of an elastic group.
+    pub min_size: Option<usize>,
+}
+
+/// The URLs at which a rank accepts links. A tab has none.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Contact {
+    /// For ranks on its machine.
+    pub local: Option<String>,
+    /// For native ranks elsewhere.
+    pub remote: Option<String>,
+}
+
+/// A participant, who stays the same while ranks are numbered anew.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Member {
+    /// A founder's first rank. Newcomers count on from there, and no number is used twice.
+    pub id: usize,
+    /// What it calls itself: by default its host's name.
+    pub name: String,
+}
+
+/// One rank of a [`Welcome`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Entry {
+    pub member: Member,
+    pub contact: Contact,
+    pub machine: u32,
 }
 
 /// The group, as the hub commits it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Welcome {
     pub rank: Rank,
     /// Counts the memberships that the hub has committed.
     pub epoch: u32,
-    pub addresses: Vec<Option<String>>,
-    pub machines: Vec<u32>,
+    pub entries: Arc<[Entry]>,
+    /// Peers to which the earlier routes have failed before, each with the route to start at.
+    pub routes: Vec<(Rank, u8)>,
     pub preferences: Preferences,
     /// The rank in whose process the hub runs.
     pub hub_inside: Option<Rank>,
     /// A wait this long is worth a line on standard error.
     pub patience: Duration,
+    /// What ended the epoch before.
+    pub cause: Option<Error>,
+    /// Set in an elastic group.
+    pub min_size: Option<usize>,
+    /// The ranks below this hold an elastic group's state.
+    pub holders: usize,
+    /// The all-reduces that an elastic group has agreed on.
+    pub steps: u64,
 }
 
 /// What a rank did as one of its calls.
@@ -75,20 +114,32 @@ pub struct Farewell {
 pub enum Wait {
     Join,
     Call { team: u64, number: u64 },
+    Admission,
+    Vote,
     Close,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToHub {
     Pong,
-    /// Asks the hub to tell `peer` to dial the link between them.
+    /// Tells `peer` that the link between them is wanted by this route, after what was `tried`.
     Summon {
         peer: Rank,
+        route: u8,
+        tried: Vec<String>,
+    },
+    /// Tells `peer` how many frames should have reached it.
+    Audit {
+        peer: Rank,
+        sent: u64,
+        is_answer: bool,
     },
     /// What ranks did as the last of `calls`. The first report starts a survey of the team.
     Report {
         calls: Calls,
         answers: Vec<(Rank, Answer)>,
+        /// The call's deadline, once that has passed.
+        overdue: Option<Duration>,
     },
     /// Ends the group, unless a rank's loss explains it better.
     LinkLost {
@@ -96,6 +147,17 @@ pub enum ToHub {
         cause: String,
     },
     Fail(Error),
+    /// This rank gives up its place in an elastic group, for this reason.
+    Quit(String),
+    /// This rank has the result of an all-or-nothing call.
+    Vote {
+        is_sync: bool,
+        deadline: Option<Duration>,
+    },
+    /// This rank is done with the epoch, and waits for the next.
+    Regroup {
+        deadline: Option<Duration>,
+    },
     Leave(Farewell),
     /// This rank has finished, and agreed with, all that `leaver` did.
     Release {
@@ -111,8 +173,15 @@ pub enum FromHub {
         timeout: Duration,
     },
     Welcome(Welcome),
-    Dial {
+    Summon {
         peer: Rank,
+        route: u8,
+        tried: Vec<String>,
+    },
+    Audit {
+        peer: Rank,
+        sent: u64,
+        is_answer: bool,
     },
     /// Asks for a report on a call, once the rank has made it.
     Ask {
@@ -131,5 +200,12 @@ pub enum FromHub {
     },
     /// Every rank has released this one, which may now close its links.
     Released,
+    /// Every rank has voted. With `admits`, all regroup to take in newcomers.
+    Commit {
+        admits: bool,
+    },
+    /// The epoch is over. Ranks may regroup.
     Failed(Error),
+    /// The hub's last word to a rank that is not, or no longer, a member.
+    Ended(Error),
 }

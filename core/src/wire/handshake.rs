@@ -1,11 +1,12 @@
 //! The first four messages on every socket. Both ends prove that they know the token without sending
-//! it, so whoever else listens on a port learns nothing.
+//! it, so whoever else listens on a port learns nothing. Where the dialler has no other reason to trust a
+//! TLS certificate, its proof covers the one that it saw, so nobody can sit in the middle.
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-use super::{Joining, VERSION, decode, encode};
+use super::{Address, Joining, VERSION, decode, encode};
 use crate::Rank;
 
 /// The largest handshake message.
@@ -13,6 +14,9 @@ pub const MAX_MESSAGE: usize = 4096;
 
 /// How long a hub may take over a handshake.
 pub const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
+
+/// The refusal of a dialler that does not know the token.
+pub const WRONG_TOKEN: &str = "the token is wrong";
 
 /// A socket that carries the handshake.
 #[allow(async_fn_in_trait, reason = "each driver knows its own sockets' futures")]
@@ -39,7 +43,23 @@ pub enum Purpose {
     /// To be a rank's control socket.
     Join(Joining),
     /// To be the link between two ranks: directly, or through the hub, which joins both ends.
-    Link { from: Rank, to: Rank },
+    Link(LinkId),
+}
+
+/// Names one end of a link. Each epoch has its own links, so no frame outlives one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct LinkId {
+    pub epoch: u32,
+    pub from: Rank,
+    pub to: Rank,
+}
+
+impl LinkId {
+    /// The other end.
+    pub fn reversed(self) -> Self {
+        Self { from: self.to, to: self.from, ..self }
+    }
 }
 
 /// A random number that is used once.
@@ -49,18 +69,18 @@ pub type Nonce = [u8; 16];
 enum Message {
     Knock { version: u32, nonce: Nonce },
     Challenge { nonce: Nonce },
-    Hello { proof: String, job: Option<String>, purpose: Purpose },
+    Hello { proof: String, job: Option<String>, certificate: Option<String>, purpose: Purpose },
     Accept { proof: String },
     Refuse(String),
 }
 
 impl Credentials {
     /// Splits a hub's URL into its address and the token in its fragment.
-    pub fn from_url(url: &str) -> Result<(&str, Self), String> {
+    pub fn from_url(url: &str) -> Result<(Address, Self), String> {
         let parts = url.trim().split_once('#').filter(|(_, token)| !token.is_empty());
         let (address, token) =
             parts.ok_or("the hub's address has no token; it must end in #TOKEN, as it was printed")?;
-        Ok((address, Self { token: token.into(), job: None }))
+        Ok((address.parse()?, Self { token: token.into(), job: None }))
     }
 
     fn mac(&self, role: &str, nonces: &[Nonce; 2]) -> Hmac<Sha256> {
@@ -87,11 +107,17 @@ async fn exchange(socket: &mut impl TextSocket, message: Message) -> Result<Mess
 
 const OUT_OF_TURN: &str = "the other end does not follow webccl's handshake";
 
-/// The handshake of the end that opened the socket.
+fn dialler(certificate: &Option<String>) -> String {
+    format!("dial {}", certificate.as_deref().unwrap_or_default())
+}
+
+/// The handshake of the end that opened the socket. `certificate` is the fingerprint of the other end's,
+/// unless an authority vouches for that.
 pub async fn dial(
     socket: &mut impl TextSocket,
     credentials: &Credentials,
     nonce: Nonce,
+    certificate: Option<String>,
     purpose: Purpose,
 ) -> Result<(), String> {
     let Message::Challenge { nonce: theirs } =
@@ -100,8 +126,12 @@ pub async fn dial(
         return Err(OUT_OF_TURN.into());
     };
     let nonces = [nonce, theirs];
-    let hello =
-        Message::Hello { proof: credentials.prove("dial", &nonces), job: credentials.job.clone(), purpose };
+    let hello = Message::Hello {
+        proof: credentials.prove(&dialler(&certificate), &nonces),
+        job: credentials.job.clone(),
+        certificate,
+        purpose,
+    };
     match exchange(socket, hello).await? {
         Message::Accept { proof } if credentials.verify("accept", &nonces, &proof) => Ok(()),
         _ => Err("the other end does not know the token".into()),
@@ -109,11 +139,12 @@ pub async fn dial(
 }
 
 /// The handshake of the end that listens. Once the dialler has proved itself, `admit` can still refuse
-/// its purpose.
+/// its purpose. `own_certificate` is the fingerprint of the one that this end showed.
 pub async fn accept<T>(
     socket: &mut impl TextSocket,
     credentials: &Credentials,
     nonce: Nonce,
+    own_certificate: Option<&str>,
     admit: impl FnOnce(Purpose) -> Result<T, String>,
 ) -> Result<T, String> {
     let Message::Knock { version, nonce: theirs } = decode(&socket.receive_text().await?)? else {
@@ -122,8 +153,13 @@ pub async fn accept<T>(
     let nonces = [theirs, nonce];
     let verdict = if version == VERSION {
         match exchange(socket, Message::Challenge { nonce }).await? {
-            Message::Hello { proof, .. } if !credentials.verify("dial", &nonces, &proof) => {
-                Err("the token is wrong".into())
+            Message::Hello { proof, certificate, .. }
+                if !credentials.verify(&dialler(&certificate), &nonces, &proof) =>
+            {
+                Err(WRONG_TOKEN.into())
+            }
+            Message::Hello { certificate: Some(seen), .. } if Some(&*seen) != own_certificate => {
+                Err("something in between shows a TLS certificate that this machine does not trust".into())
             }
             Message::Hello { job, .. } if job != credentials.job => {
                 let [ours, theirs] = [credentials.job.clone(), job].map(Option::unwrap_or_default);

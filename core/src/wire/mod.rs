@@ -1,28 +1,26 @@
 //! The protocol: binary frames between ranks, and JSON to and from the hub.
 
+mod address;
 mod control;
 mod frame;
 pub mod handshake;
 
-pub use control::{Answer, Calls, Farewell, FromHub, Joining, Tally, ToHub, Wait, Welcome};
+pub use address::{Address, is_loopback};
+pub use control::{
+    Answer, Calls, Contact, Entry, Farewell, FromHub, Joining, Member, Tally, ToHub, Wait, Welcome,
+};
 pub(crate) use frame::{Form, Header, Key, Kind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// Changes whenever ranks of two builds could no longer work together.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The largest message on a link between ranks.
 pub const MAX_FRAME: usize = size_of::<Header>() + crate::plan::MAX_SEGMENT as usize;
 
 /// The largest control message.
 pub const MAX_CONTROL: usize = 64 << 20;
-
-/// Whether the host of a URL can only mean this machine, whatever a name server says.
-pub fn is_loopback(host: &str) -> bool {
-    host == "localhost"
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-}
 
 /// A control message as text.
 pub fn encode(message: &impl Serialize) -> String {

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use pollster::block_on;
 use webccl::{Algorithm, DType, Gpu, Group, Op, ReducedOn, Settings};
 
-use crate::serve::{hub_for, invitation};
+use crate::serve::{HubOptions, invitation};
 use crate::tensor::Tensor;
 
 const COUNT: usize = 1_000_003;
@@ -21,6 +21,8 @@ pub struct Demo {
     /// Browser tabs to wait for
     #[arg(long, default_value_t = 0)]
     tabs: usize,
+    #[command(flatten)]
+    hub: HubOptions,
 }
 
 /// From each rank: whether it is a tab, whether it reduced on its GPU, its wrong sums, and their hash.
@@ -36,7 +38,7 @@ impl Demo {
             }
             Err(cause) => writeln!(out, "Native ranks use host kernels, as {cause}.")?,
         }
-        let hub = hub_for(ranks, self.tabs, None)?;
+        let hub = self.hub.start(ranks, self.tabs, None)?;
         if self.tabs > 0 {
             writeln!(out, "{}", invitation(&hub, self.tabs))?;
         }
@@ -44,7 +46,8 @@ impl Demo {
         let results = thread::scope(|scope| {
             let spawn = |rank| {
                 let (mut settings, gpu) = (settings.clone(), gpu.as_ref().ok());
-                (settings.url, settings.rank, settings.size) = (Some(hub.url()), Some(rank), None);
+                (settings.url, settings.rank, settings.size) = (Some(hub.local_url()), Some(rank), None);
+                settings.insecure = self.hub.insecure;
                 settings.kernels.get_or_insert(ReducedOn::Device);
                 scope.spawn(move || block_on(run_rank(settings, gpu)))
             };

@@ -1,13 +1,13 @@
 //! Non-blocking links to other ranks, for whichever thread holds the node.
 
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::io::{self, ErrorKind};
 use std::mem::take;
 
-use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 use webccl_core::wire::MAX_FRAME;
 use webccl_core::{Node, Rank, Turn};
 
+use super::pipe::Pipe;
 use crate::socket::{Connection, Control, Data, OpCode, Reader, Role, push_header};
 
 /// Payloads below this are gathered, so that a turn's small frames share one system call. Larger ones go
@@ -26,7 +26,7 @@ pub struct Links {
 
 #[derive(Default)]
 struct Link {
-    socket: Option<(TcpStream, Role)>,
+    socket: Option<(Pipe, Role)>,
     reader: Reader,
     /// Whether the reader may hold whole frames, which came with the handshake.
     is_fresh: bool,
@@ -47,6 +47,10 @@ impl Links {
         &self.peers
     }
 
+    pub fn close_all(&mut self) {
+        (self.by_rank, self.peers) = Default::default();
+    }
+
     fn link(&mut self, peer: Rank) -> &mut Link {
         if peer >= self.by_rank.len() {
             self.by_rank.resize_with(peer + 1, Link::default);
@@ -54,15 +58,14 @@ impl Links {
         &mut self.by_rank[peer]
     }
 
-    pub fn open(&mut self, peer: Rank, connection: Connection<std::net::TcpStream>) -> io::Result<()> {
+    pub fn open(&mut self, peer: Rank, connection: Connection<Pipe>) -> Result<(), String> {
         if self.peers.contains(&peer) {
-            return Err(io::Error::other("it opened a second link"));
+            return Err("it opened a second link".into());
         }
-        let stream = TcpStream::from_std(connection.stream);
         self.peers.push(peer);
         let link = self.link(peer);
         (link.socket, link.reader, link.is_fresh) =
-            (Some((stream, connection.role)), connection.reader, true);
+            (Some((connection.stream, connection.role)), connection.reader, true);
         take(&mut link.unsent).iter().for_each(|frame| link.send(OpCode::Data(Data::Binary), frame, &[]));
         Ok(())
     }
@@ -119,10 +122,12 @@ impl Links {
         for link in &mut self.by_rank {
             match &mut link.socket {
                 Some(_) if link.is_watched == is_wanted => {}
-                Some((stream, _)) if is_wanted => {
-                    self.registry.register(stream, Token(0), Interest::READABLE | Interest::WRITABLE)?
-                }
-                Some((stream, _)) => self.registry.deregister(stream)?,
+                Some((stream, _)) if is_wanted => self.registry.register(
+                    stream.socket(),
+                    Token(0),
+                    Interest::READABLE | Interest::WRITABLE,
+                )?,
+                Some((stream, _)) => self.registry.deregister(stream.socket())?,
                 None => {}
             }
             link.is_watched = is_wanted && link.socket.is_some();
@@ -162,13 +167,7 @@ impl Link {
     fn write(&mut self, more: &[u8]) -> usize {
         let Some((stream, _)) = &mut self.socket else { return 0 };
         let backlog = &self.backlog[self.written..];
-        let result = if more.is_empty() {
-            stream.write(backlog)
-        } else {
-            stream.write_vectored(&[IoSlice::new(backlog), IoSlice::new(more)])
-        };
-        // If the link is broken, reading from it says so.
-        let len = result.unwrap_or(0);
+        let len = stream.write(backlog, more);
         let Some(of_more) = len.checked_sub(backlog.len()) else {
             self.written += len;
             return 0;
@@ -183,11 +182,11 @@ impl Link {
     }
 
     fn flush(&mut self) -> bool {
-        let before = self.waiting();
+        let (before, moved) = (self.waiting(), self.socket.as_mut().is_some_and(|(pipe, _)| pipe.flush()));
         if before > 0 {
             self.write(&[]);
         }
-        self.waiting() < before
+        moved || self.waiting() < before
     }
 }
 
@@ -204,6 +203,8 @@ impl webccl_core::Links for Links {
     fn is_drained(&mut self, to: Rank) -> bool {
         let link = self.link(to);
         link.flush();
-        link.waiting() == 0 && link.unsent.is_empty()
+        link.waiting() == 0
+            && link.unsent.is_empty()
+            && !link.socket.as_ref().is_some_and(|(pipe, _)| pipe.holds_bytes())
     }
 }

@@ -5,9 +5,10 @@
 //! go on however busy the node is: it answers the hub, accepts links and dials them.
 
 mod links;
+mod listener;
 mod network;
+mod pipe;
 
-use std::future::poll_fn;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
@@ -19,12 +20,14 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use webccl_core::memory::Buffers;
 use webccl_core::wire::Joining;
-use webccl_core::{Action, CallId, Node, Outcome, Turn};
+use webccl_core::wire::handshake::{Credentials, LinkId};
+use webccl_core::{Action, CallId, Closing, Driver as _, Node, Outcome, Turn};
 
 use self::links::Links;
-use self::network::{Event, HubAddress};
-use crate::launchers::Hosted;
-use crate::{Error, Hub, HubSettings, ReducedOn, Result};
+use self::network::{Event, Network, Notify};
+use self::pipe::Pipe;
+use crate::socket::{Connection, Dialler};
+use crate::{Error, Hub, Result, Settings, machine};
 
 /// How long to keep polling after the last progress, before sleeping.
 const SPIN: Duration = Duration::from_micros(1000);
@@ -39,7 +42,7 @@ pub struct Driver {
     state: Arc<Mutex<State>>,
     bell: Bell,
     threads: Vec<JoinHandle<()>>,
-    hub: Option<Hub>,
+    hub: Option<Arc<Hub>>,
 }
 
 /// Wakes the progress thread, whether it watches the sockets or is parked.
@@ -56,6 +59,8 @@ impl Bell {
 struct State {
     node: Node,
     links: Links,
+    /// Links from ranks that have heard of the next epoch before this one has.
+    early_links: Vec<(LinkId, Connection<Pipe>)>,
     events: mpsc::Receiver<Event>,
     /// To the network thread, which ends when this is gone.
     actions: Option<UnboundedSender<Action>>,
@@ -63,30 +68,24 @@ struct State {
 }
 
 impl Driver {
-    pub fn start(
-        url: Option<&str>,
-        hosted: Option<Hosted>,
-        joining: Joining,
-        kernels: Option<ReducedOn>,
-    ) -> Result<Self> {
+    pub fn start(settings: Settings, mut joining: Joining) -> Result<Self> {
         let setup = |error: std::io::Error| Error::Setup(format!("cannot start webccl's threads: {error}"));
-        let hosted = hosted.filter(|_| url.is_none());
-        let hub = match (&hosted, joining.rank, joining.size) {
-            (Some(hosted), Some(0), Some(size)) => {
-                Some(Hub::inside_rank_0(HubSettings::from_env(size)?, hosted)?)
-            }
-            _ => None,
+        let Settings { url, rendezvous, insecure, kernels, .. } = settings;
+        let rendezvous = match (rendezvous.filter(|_| url.is_none()), joining.rank, joining.size) {
+            (Some(place), Some(0), Some(size)) if place.hub.is_none() => Some(place.with_hub(size)?),
+            (place, ..) => place,
         };
-        let address = url
-            .map(HubAddress::parse)
-            .or(hosted.map(HubAddress::hosted))
-            .transpose()
-            .map_err(Error::Setup)?;
-        let node = if address.is_some() {
-            Node::joining(kernels)
-        } else {
-            Node::alone(joining.preferences, kernels)
-        };
+        let hub = rendezvous.as_ref().and_then(|place| place.hub.clone());
+        let place = url.as_deref().map(Credentials::from_url).transpose().map_err(Error::Setup)?;
+        let place = place.or(rendezvous.map(|place| (place.address, place.credentials)));
+        if joining.name.is_empty() {
+            joining.name = machine::name();
+        }
+        if joining.machine.is_empty() {
+            joining.machine = machine::identity();
+        }
+        let node =
+            if place.is_some() { Node::joining(kernels) } else { Node::alone(joining.clone(), kernels) };
 
         let poll = mio::Poll::new().map_err(setup)?;
         let waker = Arc::new(mio::Waker::new(poll.registry(), mio::Token(0)).map_err(setup)?);
@@ -95,6 +94,7 @@ impl Driver {
         let state = Arc::new(Mutex::new(State {
             node,
             links,
+            early_links: Vec::new(),
             events,
             actions: Some(actions),
             last_progress: Instant::now(),
@@ -106,30 +106,35 @@ impl Driver {
         let progress = progress.map_err(setup)?;
         let bell = Bell(waker, progress.thread().clone());
 
-        let notify = {
+        let notify: Notify = {
             let bell = bell.clone();
-            move |event| {
+            Arc::new(move |event| {
                 event_sender.send(event).ok();
                 bell.ring();
-            }
+            })
         };
+        let network = place.map(|(hub, credentials)| Network {
+            hub,
+            is_hosted: url.is_none(),
+            dialler: Dialler { credentials, insecure },
+            notify: notify.clone(),
+        });
         let mut driver = Self { state, bell, threads: vec![progress], hub };
-        driver
-            .threads
-            .push(network::start(address, joining, action_receiver, Arc::new(notify)).map_err(setup)?);
+        driver.threads.push(network::start(network, joining, action_receiver, notify).map_err(setup)?);
         Ok(driver)
     }
+}
 
-    /// Follow with [`Driver::nudge`] if the node then has work that no call will do.
-    pub fn with_node<T>(&self, work: impl FnOnce(&mut Node) -> T) -> T {
-        work(&mut self.state.lock().node)
+impl webccl_core::Driver for Driver {
+    fn visit(&self, work: &mut dyn FnMut(&mut Node)) {
+        work(&mut self.state.lock().node);
     }
 
-    pub fn nudge(&self) {
+    fn nudge(&self) {
         self.bell.ring();
     }
 
-    pub fn poll_call(&self, id: CallId, mut lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome> {
+    fn poll_call(&self, id: CallId, mut lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome> {
         let mut state = self.state.lock();
         let start = Instant::now();
         let poll = loop {
@@ -159,25 +164,26 @@ impl Driver {
         poll
     }
 
-    /// Leaves the group. Returns its failure, and whether a caller had seen that before.
-    pub async fn close(&self) -> Option<(Error, bool)> {
-        self.with_node(Node::close);
-        self.nudge();
-        let failure = poll_fn(|context| self.with_node(|node| node.poll_closed(context.waker()))).await;
-        self.state.lock().actions = None;
-        self.nudge();
-        if let Some(hub) = &self.hub {
-            hub.exited(0, "it left before the group had formed".into());
-            hub.ended().await.ok();
-        }
-        failure
+    fn close(&self) -> Closing<'_> {
+        Box::pin(async {
+            self.visit(&mut Node::close);
+            self.nudge();
+            let failure = <dyn webccl_core::Driver>::until(self, Node::poll_closed).await;
+            self.state.lock().actions = None;
+            self.nudge();
+            if let Some(hub) = &self.hub {
+                hub.exited(0, "it left before the group had formed".into());
+                hub.released().await;
+            }
+            failure
+        })
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
         if thread::panicking() {
-            self.with_node(|node| node.abort("it panicked"));
+            self.state.lock().node.abort("it panicked");
         }
         if let Some((error, false)) = pollster::block_on(self.close()) {
             notice(&format!("webccl: {error}"));
@@ -217,28 +223,44 @@ fn make_progress(state: &Mutex<State>, mut poll: mio::Poll) {
 }
 
 impl State {
-    /// Does what can be done without waiting, and says whether anything moved. A call's own turn reads
-    /// only the links that calls wait on.
-    fn turn(&mut self, lent: Option<(CallId, &mut dyn Buffers)>, reads_all: bool) -> bool {
-        let Self { node, links, .. } = self;
+    fn take_events(&mut self) {
+        let Self { node, links, early_links, .. } = self;
+        let mut has_ticked = false;
         while let Ok(event) = self.events.try_recv() {
+            let epoch = node.group().epoch;
             match event {
                 Event::Hub(message) => node.hear(message),
                 Event::HubLost(cause) => node.hub_lost(cause),
-                Event::Linked(peer, connection) => {
-                    links
-                        .open(peer, connection)
-                        .unwrap_or_else(|error| node.link_lost(peer, error.to_string()));
-                    node.stir();
-                }
-                Event::LinkLost(peer, cause) => node.link_lost(peer, cause),
+                Event::Linked(link, connection) => early_links.push((link, connection)),
+                Event::DialFailed(link, cause) if link.epoch == epoch => node.dial_failed(link.to, cause),
+                Event::DialFailed(..) => {}
+                // Ticks that piled up behind a long kernel say nothing about the other ranks.
+                Event::Tick if std::mem::replace(&mut has_ticked, true) => {}
                 Event::Tick => {
                     node.tick();
                     links.shrink();
                 }
             }
+            if node.group().epoch != epoch {
+                links.close_all();
+            }
+            let (epoch, size) = (node.group().epoch, node.group().entries.len());
+            for (link, connection) in early_links.extract_if(.., |(link, _)| link.epoch <= epoch) {
+                if (link.epoch, link.from) == (epoch, node.rank()) && link.to < size {
+                    match links.open(link.to, connection) {
+                        Ok(()) => node.linked(link.to),
+                        Err(cause) => node.link_lost(link.to, cause),
+                    }
+                }
+            }
         }
+    }
 
+    /// Does what can be done without waiting, and says whether anything moved. A call's own turn reads
+    /// only the links that calls wait on.
+    fn turn(&mut self, lent: Option<(CallId, &mut dyn Buffers)>, reads_all: bool) -> bool {
+        self.take_events();
+        let Self { node, links, .. } = self;
         let mut turn =
             Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: Waker::noop() };
         let mut moved = node.advance(&mut turn);
@@ -249,7 +271,7 @@ impl State {
         let mut heard = false;
         for index in 0..turn.links.peers().len() {
             let peer = turn.links.peers()[index];
-            if node.is_formed() && (reads_all || node.awaits(peer)) {
+            if reads_all || node.awaits(peer) {
                 match Links::read(node, &mut turn, peer) {
                     Ok(any) => heard |= any,
                     Err(cause) => node.link_lost(peer, cause),

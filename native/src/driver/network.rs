@@ -1,103 +1,69 @@
 //! The network thread: the control socket, the clock, and opening links.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use hyper::Uri;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, interval, sleep};
 use webccl_core::membership::{HubConfig, TICK};
-use webccl_core::wire::handshake::{self, Credentials, Purpose, TextSocket};
-use webccl_core::wire::{FromHub, Joining, MAX_CONTROL, ToHub, decode, encode};
-use webccl_core::{Action, Error, MAX_RANKS, Rank};
+use webccl_core::wire::handshake::{self, LinkId, Purpose, TextSocket};
+use webccl_core::wire::{Address, FromHub, Joining, MAX_CONTROL, ToHub, decode, encode};
+use webccl_core::{Action, Error};
 
-use crate::launchers::Hosted;
-use crate::socket::{self, Connection, Role};
+use super::listener::listen;
+use super::pipe::Pipe;
+use crate::socket::{Connection, Dialler, Stream, Unreached};
+
+/// How long a rank's address may stay silent before the next route is tried. It allows for one lost packet.
+const RANK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub enum Event {
     Hub(FromHub),
     HubLost(String),
-    Linked(Rank, Connection<std::net::TcpStream>),
-    LinkLost(Rank, String),
+    Linked(LinkId, Connection<Pipe>),
+    DialFailed(LinkId, String),
     Tick,
 }
 
-type Notify = Arc<dyn Fn(Event) + Send + Sync>;
+pub type Notify = Arc<dyn Fn(Event) + Send + Sync>;
 
-pub struct HubAddress {
-    /// `host:port`.
-    name: String,
-    addresses: Vec<SocketAddr>,
-    credentials: Credentials,
-    /// Whether the hub may not have started yet.
-    is_awaited: bool,
-}
-
-impl HubAddress {
-    pub fn parse(url: &str) -> Result<Self, String> {
-        let (address, credentials) = Credentials::from_url(url)?;
-        let uri = address.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "ws")));
-        let host_and_port =
-            uri.and_then(|uri| Some(format!("{}:{}", uri.host()?, uri.port_u16().unwrap_or(80))));
-        let name = host_and_port.ok_or_else(|| {
-            format!("the hub's address {address:?} is not like http://127.0.0.1:PORT/#TOKEN")
-        })?;
-        Ok(Self { addresses: socket::resolve(&name)?, name, credentials, is_awaited: false })
-    }
-
-    pub fn hosted(Hosted { address, credentials }: Hosted) -> Result<Self, String> {
-        Ok(Self { addresses: socket::resolve(&address)?, name: address, credentials, is_awaited: true })
-    }
-
-    async fn connect(&self) -> io::Result<TcpStream> {
-        let (patience, mut since) = (HubConfig::new(1).patience, Some(Instant::now()));
-        loop {
-            match TcpStream::connect(&self.addresses[..]).await {
-                Err(error) if self.is_awaited && error.kind() == io::ErrorKind::ConnectionRefused => {}
-                result => return result,
-            }
-            if since.take_if(|since| since.elapsed() > patience).is_some() {
-                super::notice(&format!(
-                    "webccl: after {patience:?}, the group waits for rank 0 to start the hub at {}",
-                    self.name
-                ));
-            }
-            sleep(Duration::from_millis(20)).await;
-        }
-    }
+pub struct Network {
+    pub hub: Address,
+    /// Whether rank 0 hosts the hub, which may then not have started yet.
+    pub is_hosted: bool,
+    pub dialler: Dialler,
+    pub notify: Notify,
 }
 
 /// Runs until `actions` is closed.
 pub fn start(
-    hub: Option<HubAddress>,
+    network: Option<Network>,
     joining: Joining,
     mut actions: UnboundedReceiver<Action>,
     notify: Notify,
 ) -> io::Result<JoinHandle<()>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.spawn(keep_time(notify.clone()));
+    runtime.spawn(keep_time(notify));
     thread::Builder::new().name("webccl-network".into()).spawn(move || {
         runtime.block_on(async {
-            if let Some(hub) = hub {
-                let network = Arc::new(Network { hub, notify });
+            if let Some(network) = network.map(Arc::new) {
                 let joined = tokio::select! {
                     joined = network.join(joining) => joined,
                     None = actions.recv() => return,
                 };
                 (network.notify)(match joined {
                     Ok(control) => network.talk(control, &mut actions).await.unwrap_or_else(Event::HubLost),
-                    Err(cause) => Event::Hub(FromHub::Failed(Error::Setup(format!(
-                        "cannot join the hub at {}: {cause}",
-                        network.hub.name
-                    )))),
+                    Err(cause) => Event::Hub(FromHub::Ended(network.refusal(&cause))),
                 });
             }
             while actions.recv().await.is_some() {}
         });
+        // A name server may be slow to answer.
+        runtime.shutdown_background();
     })
 }
 
@@ -110,57 +76,55 @@ async fn keep_time(notify: Notify) {
     }
 }
 
-struct Network {
-    hub: HubAddress,
-    notify: Notify,
-}
-
 impl Network {
-    async fn join(self: &Arc<Self>, mut joining: Joining) -> Result<Connection<TcpStream>, String> {
-        let stream = self.hub.connect().await.map_err(|error| error.to_string())?;
-        // Peers reach this rank the way that it reaches the hub.
-        let listen = async {
-            let listener = TcpListener::bind((stream.local_addr()?.ip(), 0)).await?;
-            io::Result::Ok((listener.local_addr()?, listener))
+    fn refusal(&self, cause: &str) -> Error {
+        let advice = if self.is_hosted && cause == handshake::WRONG_TOKEN {
+            "; without a shared home folder, set WEBCCL_TOKEN to one secret on all machines"
+        } else {
+            ""
         };
-        let (address, listener) =
-            listen.await.map_err(|error| format!("cannot listen for links: {error}"))?;
-        tokio::spawn(self.clone().accept(listener));
-        joining.address = Some(address.to_string());
-        if joining.machine.is_empty() {
-            joining.machine = gethostname::gethostname().to_string_lossy().into();
-        }
-        let joining =
-            timeout(handshake::TIMEOUT, self.introduce(stream, &self.hub.name, Purpose::Join(joining)));
-        joining.await.map_err(|_| "it does not answer")?
+        Error::Setup(format!("cannot join the hub at {}: {cause}{advice}", self.hub.authority()))
     }
 
-    async fn introduce(
-        &self,
-        stream: TcpStream,
-        name: &str,
-        purpose: Purpose,
-    ) -> Result<Connection<TcpStream>, String> {
-        let mut connection = socket::dial(stream, name).await?;
-        handshake::dial(&mut connection, &self.hub.credentials, socket::random(), purpose).await?;
-        Ok(connection)
+    async fn reach_hub(&self) -> Result<TcpStream, String> {
+        let (patience, mut since) = (HubConfig::new(1).patience, Some(Instant::now()));
+        loop {
+            let tried = match self.dialler.connect(&self.hub, handshake::TIMEOUT).await {
+                Err(Unreached { tried, may_pass: true }) if self.is_hosted => tried,
+                result => return result.map_err(|unreached| unreached.tried),
+            };
+            if since.take_if(|since| since.elapsed() > patience).is_some() {
+                super::notice(&format!(
+                    "webccl: after {patience:?}, the group waits for rank 0 to start the hub at {} ({tried})",
+                    self.hub.authority()
+                ));
+            }
+            sleep(Duration::from_millis(if since.is_some() { 20 } else { 500 })).await;
+        }
+    }
+
+    async fn join(self: &Arc<Self>, mut joining: Joining) -> Result<Connection<Stream>, String> {
+        let stream = self.reach_hub().await?;
+        let contact = stream.local_addr().and_then(|own| listen(self, own.ip()));
+        joining.contact = contact.map_err(|error| format!("cannot listen for links: {error}"))?;
+        self.dialler.introduce(stream, &self.hub, true, Purpose::Join(joining)).await
     }
 
     /// Serves the control socket until the hub's last word, which it returns.
     async fn talk(
         self: &Arc<Self>,
-        mut control: Connection<TcpStream>,
+        mut control: Connection<Stream>,
         actions: &mut UnboundedReceiver<Action>,
     ) -> Result<Event, String> {
-        let mut rank = 0;
+        let mut dials = JoinSet::new();
         loop {
             let reply = tokio::select! {
                 message = control.receive(MAX_CONTROL) => {
                     let message = decode(&message?)?;
                     tracing::trace!(?message, "from the hub");
                     match &message {
-                        FromHub::Failed(_) | FromHub::Released => return Ok(Event::Hub(message)),
-                        FromHub::Welcome(welcome) => rank = welcome.rank,
+                        FromHub::Ended(_) | FromHub::Released => return Ok(Event::Hub(message)),
+                        FromHub::Welcome(_) => dials = JoinSet::new(),
                         _ => {}
                     }
                     let reply = matches!(message, FromHub::Ping { .. }).then_some(ToHub::Pong);
@@ -169,8 +133,8 @@ impl Network {
                 }
                 action = actions.recv() => match action.ok_or("the group was closed")? {
                     Action::Tell(message) => Some(message),
-                    Action::Dial { peer, address } => {
-                        tokio::spawn(self.clone().dial(rank, peer, address));
+                    Action::Dial { link, url } => {
+                        dials.spawn(self.clone().dial(link, url));
                         None
                     }
                     Action::Notice(_) => None,
@@ -183,50 +147,27 @@ impl Network {
         }
     }
 
-    /// No time-out is needed: if the peer is frozen, the hub says so.
-    async fn dial(self: Arc<Self>, from: Rank, to: Rank, address: Option<String>) {
-        let name = address.as_deref().unwrap_or(&self.hub.name);
+    async fn dial(self: Arc<Self>, link: LinkId, url: Option<String>) {
         let dialled = async {
+            let address = url.as_ref().map_or(Ok(self.hub.clone()), |url| url.parse())?;
+            let patience = if url.is_some() { RANK_PATIENCE } else { handshake::TIMEOUT };
             let stream =
-                TcpStream::connect(&socket::resolve(name)?[..]).await.map_err(|error| error.to_string())?;
-            self.introduce(stream, name, Purpose::Link { from, to }).await
+                self.dialler.connect(&address, patience).await.map_err(|unreached| unreached.tried)?;
+            let introduced = self.dialler.introduce(stream, &address, url.is_none(), Purpose::Link(link));
+            introduced.await.map_err(|cause| format!("{}: {cause}", address.authority()))
         };
         match dialled.await {
-            Ok(connection) => self.linked(to, connection),
-            Err(cause) => (self.notify)(Event::LinkLost(to, format!("cannot open it at {name}: {cause}"))),
+            Ok(connection) => self.linked(link, connection),
+            Err(cause) => (self.notify)(Event::DialFailed(link, cause)),
         }
     }
 
-    async fn accept(self: Arc<Self>, listener: TcpListener) {
-        loop {
-            let (stream, network) = (socket::accept(&listener).await, self.clone());
-            // Long enough for a busy tab; if it is busy for longer, the hub has declared it frozen.
-            tokio::spawn(timeout(10 * handshake::TIMEOUT, async move {
-                match network.admit(stream).await {
-                    Ok((peer, connection)) => network.linked(peer, connection),
-                    Err(cause) => tracing::debug!("dropped a stray connection: {cause}"),
-                }
-            }));
-        }
-    }
-
-    async fn admit(&self, stream: TcpStream) -> Result<(Rank, Connection<TcpStream>), String> {
-        let socket = tokio_tungstenite::accept_async(stream).await.map_err(|error| error.to_string())?;
-        let mut connection = Connection::new(socket.into_inner(), Role::Server);
-        let peer = handshake::accept(&mut connection, &self.hub.credentials, socket::random(), |purpose| {
-            match purpose {
-                Purpose::Link { from, .. } if from < MAX_RANKS => Ok(from),
-                _ => Err("this is a rank, not the hub".into()),
-            }
-        });
-        Ok((peer.await?, connection))
-    }
-
-    fn linked(&self, peer: Rank, Connection { stream, reader, role }: Connection<TcpStream>) {
-        tracing::debug!(peer, "linked");
-        (self.notify)(match stream.into_std() {
-            Ok(stream) => Event::Linked(peer, Connection { stream, reader, role }),
-            Err(error) => Event::LinkLost(peer, error.to_string()),
+    /// Hands a link over to whoever runs the node.
+    pub fn linked(&self, link: LinkId, Connection { stream, reader, role }: Connection<Stream>) {
+        tracing::debug!(?link, "linked");
+        (self.notify)(match Pipe::new(stream) {
+            Ok(stream) => Event::Linked(link, Connection { stream, reader, role }),
+            Err(error) => Event::DialFailed(link, error.to_string()),
         });
     }
 }

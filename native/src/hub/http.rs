@@ -1,83 +1,172 @@
 //! The hub's HTTP: who may ask, and what for.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
-use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
-use hyper::http::uri::Authority;
+use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use parking_lot::Mutex;
+use subtle::ConstantTimeEq;
+use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use webccl_core::wire::Address;
 
 use super::Server;
-use crate::socket::{self, Connection, Role};
+use crate::socket::{Connection, Lobby, Role, Stay, Stream};
 
-pub async fn serve(listener: TcpListener, server: Arc<Server>) {
-    loop {
-        let (stream, server) = (socket::accept(&listener).await, server.clone());
-        let service = service_fn(move |request| respond(server.clone(), request));
-        // The timer drops connections that send no request.
-        tokio::spawn(
-            http1::Builder::new()
-                .timer(TokioTimer::new())
-                .serve_connection(TokioIo::new(stream), service)
-                .with_upgrades(),
-        );
-    }
+/// The first byte of a TLS connection, which no HTTP request starts with.
+const TLS_HELLO: u8 = 0x16;
+
+/// The longest request, with its headers.
+const MAX_REQUEST: usize = 64 << 10;
+
+type Reply = Response<Full<Bytes>>;
+
+/// One connection to the hub.
+pub struct Visit {
+    pub is_tls: bool,
+    /// Its address, unless it is from this machine.
+    pub from: Option<IpAddr>,
+    upgrade: Mutex<Option<OnUpgrade>>,
 }
 
-async fn respond(
-    server: Arc<Server>,
-    request: Request<Incoming>,
-) -> Result<Response<Full<Bytes>>, Infallible> {
-    let text = |status, text: &'static str| reply(status, "text/plain", text.into());
-    if !is_own_site(&request) {
-        return Ok(text(
-            StatusCode::FORBIDDEN,
-            "The hub serves only its own pages, on a loopback address.\n",
-        ));
-    }
-    if request.uri().path() != "/ws" {
-        return Ok(match server.site.get(request.uri().path()).await {
-            Some((kind, body)) => reply(StatusCode::OK, kind, body),
-            None => text(StatusCode::NOT_FOUND, "Not found.\n"),
+pub async fn serve(mut lobby: Lobby, server: Arc<Server>) {
+    loop {
+        let ((stream, stay), server) = (lobby.accept().await, server.clone());
+        tokio::spawn(async move {
+            if let Err(cause) = attend(stream, stay, &server).await {
+                tracing::debug!("dropped a connection: {cause}");
+            }
         });
     }
-    let Ok(response) = create_response_with_body(&request, Full::default) else {
-        return Ok(text(StatusCode::BAD_REQUEST, "This is the hub's WebSocket.\n"));
+}
+
+async fn attend(stream: TcpStream, mut stay: Stay, server: &Server) -> Result<(), String> {
+    let open = async { open(stream, server).await.map_err(|error| error.to_string()) };
+    let (stream, visit) = stay.greet(open).await?;
+    let requests = async {
+        let service = service_fn(async |request| Ok::<_, Infallible>(respond(server, &visit, request).await));
+        // The timer drops connections that send no request.
+        let mut builder = http1::Builder::new();
+        let served = builder
+            .timer(TokioTimer::new())
+            .max_buf_size(MAX_REQUEST)
+            .serve_connection(TokioIo::new(stream), service);
+        served.with_upgrades().await?;
+        let upgrade = visit.upgrade.lock().take();
+        futures::future::OptionFuture::from(upgrade).await.transpose()
     };
-    tokio::spawn(async move {
-        if let Ok(upgraded) = hyper::upgrade::on(request).await {
-            server.serve(Connection::new(TokioIo::new(upgraded), Role::Server)).await;
+    match stay.serve(async { requests.await.map_err(|error: hyper::Error| error.to_string()) }).await? {
+        Some(upgraded) => {
+            server.serve(Connection::new(TokioIo::new(upgraded), Role::Server), &visit, stay).await
         }
-    });
-    Ok(response)
+        None => Ok(()),
+    }
 }
 
-/// Any web site can make a browser call a local server, under the site's own name too.
-fn is_own_site(request: &Request<Incoming>) -> bool {
-    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-    let Some(host) = header(HOST).and_then(|host| host.parse::<Authority>().ok()) else { return false };
-    let is_loopback = webccl_core::wire::is_loopback(host.host());
+/// One port serves both TLS and, for this machine's own ranks and tabs, plain text.
+async fn open(stream: TcpStream, server: &Server) -> std::io::Result<(Stream, Visit)> {
+    let (peer, own) = (stream.peer_addr()?.ip().to_canonical(), stream.local_addr()?.ip().to_canonical());
+    let mut first = [0];
+    stream.peek(&mut first).await?;
+    let identity = server.front.identity.as_ref().filter(|_| first == [TLS_HELLO]);
+    let from = (!peer.is_loopback() && peer != own).then_some(peer);
+    let visit = Visit { is_tls: identity.is_some(), from, upgrade: Mutex::new(None) };
+    Ok((
+        if let Some(identity) = identity { identity.accept(stream).await? } else { Stream::Left(stream) },
+        visit,
+    ))
+}
+
+async fn respond(server: &Server, visit: &Visit, mut request: Request<Incoming>) -> Reply {
+    let front = &server.front;
+    if visit.from.is_some() && !visit.is_tls && !front.insecure {
+        return text(StatusCode::BAD_REQUEST, "From other machines, the hub is reached by https.\n");
+    }
+    let scheme = if visit.is_tls { "https" } else { "http" };
+    let host =
+        header(&request, header::HOST).and_then(|host| format!("{scheme}://{host}").parse::<Address>().ok());
+    let origin = header(&request, header::ORIGIN).map(str::to_owned);
+    let is_socket = request.uri().path().ends_with("/ws");
     // Browsers always name an origin for a socket. Native ranks name none, and may use any of the host's names.
-    match header(ORIGIN) {
-        Some(origin) => is_loopback && origin.strip_prefix("http://") == Some(host.as_str()),
-        None => is_loopback || request.uri().path() == "/ws",
+    let is_welcome = host.is_some_and(|host| match &origin {
+        Some(origin) => front.answers_to(&host.host) && front.allows(origin, &host),
+        None => is_socket || front.answers_to(&host.host),
+    });
+    if !is_welcome {
+        return text(
+            StatusCode::FORBIDDEN,
+            "The hub answers only under its own names, and to pages that it allows.\n",
+        );
     }
+    if is_socket {
+        let Ok(reply) = create_response_with_body(&request, Full::default) else {
+            return text(StatusCode::BAD_REQUEST, "This is the hub's WebSocket.\n");
+        };
+        *visit.upgrade.lock() = Some(hyper::upgrade::on(&mut request));
+        return reply;
+    }
+    if let Some(ticket) = request.uri().query().and_then(|query| query.strip_prefix("ticket=")) {
+        return redeem(server, ticket);
+    }
+
+    // A proxy may pass its path on, or take it off.
+    let path = request.uri().path();
+    let path = path.strip_prefix(&front.public.path).unwrap_or(path.get(1..).unwrap_or_default());
+    let cookies = request
+        .headers()
+        .get_all(header::COOKIE)
+        .iter()
+        .flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+    let reply = match server.site.get(path, cookies.map(<[u8]>::trim_ascii)).await {
+        Ok((kind, body)) => reply(StatusCode::OK, kind, body),
+        Err(StatusCode::FORBIDDEN) => {
+            text(StatusCode::FORBIDDEN, "Open the address that the hub printed first.\n")
+        }
+        Err(status) => text(status, "Not found.\n"),
+    };
+    origin.into_iter().fold(reply, |reply, origin| with(reply, header::ACCESS_CONTROL_ALLOW_ORIGIN, &origin))
 }
 
-fn reply(status: StatusCode, kind: &'static str, body: Bytes) -> Response<Full<Bytes>> {
-    let mut response = Response::new(Full::new(body));
-    *response.status_mut() = status;
-    for (name, value) in
-        [(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")]
-    {
-        response.headers_mut().insert(name, hyper::header::HeaderValue::from_static(value));
+fn redeem(server: &Server, ticket: &str) -> Reply {
+    let is_it = |known: &mut String| known.as_bytes().ct_eq(ticket.as_bytes()).into();
+    if server.ticket.lock().take_if(is_it).is_none() {
+        return text(
+            StatusCode::FORBIDDEN,
+            "This link has been used. Open the address that the hub printed.\n",
+        );
     }
-    response
+    with(text(StatusCode::SEE_OTHER, ""), header::LOCATION, &format!("./#{}", server.credentials.token))
+}
+
+fn header(request: &Request<Incoming>, name: HeaderName) -> Option<&str> {
+    request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn with(mut reply: Reply, name: HeaderName, value: &str) -> Reply {
+    reply.headers_mut().extend(HeaderValue::from_str(value).map(|value| (name, value)));
+    reply
+}
+
+fn text(status: StatusCode, text: &'static str) -> Reply {
+    reply(status, "text/plain", text.into())
+}
+
+fn reply(status: StatusCode, kind: &str, body: Bytes) -> Reply {
+    let mut reply = Response::new(Full::new(body));
+    *reply.status_mut() = status;
+    [
+        (header::CONTENT_TYPE, kind),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ]
+    .into_iter()
+    .fold(reply, |reply, (name, value)| with(reply, name, value))
 }

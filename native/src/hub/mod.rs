@@ -1,142 +1,135 @@
 //! The hub's server: one port for the page, the control sockets and the relay.
 
+mod front;
 mod http;
+mod settings;
 mod site;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::net::ToSocketAddrs;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::{MissedTickBehavior, interval};
 use webccl_core::membership::{self, HubConfig, Seat, TICK};
-use webccl_core::wire::handshake::{self, Credentials, Purpose, TextSocket};
-use webccl_core::wire::{FromHub, MAX_CONTROL, decode, encode};
+use webccl_core::wire::handshake::{self, Credentials, LinkId, Purpose, TextSocket};
+use webccl_core::wire::{FromHub, Joining, MAX_CONTROL, decode, encode};
 
+use self::front::Front;
+use self::http::Visit;
+pub use self::settings::HubSettings;
 use self::site::Site;
-use crate::launchers::{self, Hosted};
-use crate::socket::{self, Connection};
-use crate::{Error, Rank, Result};
+use crate::socket::{self, Connection, Lobby, Stay};
+use crate::{Error, Rank, Result, machine};
 
-/// Ticks for which a failed group's hub waits for its ranks to hear of it.
+/// Ticks for which a rank that hosts the hub of a failed group waits for the others to hear of it.
 const LINGER: u32 = 4;
 
 type Socket = Connection<TokioIo<Upgraded>>;
 
-/// How a hub runs.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct HubSettings {
-    /// The ranks in the group.
-    pub size: usize,
-    /// Ranks below this are kept for processes that claim them by number, so that tabs get the others.
-    pub reserved: usize,
-    /// A loopback `host:port`. By default the system picks the port.
-    pub listen: String,
-    /// A folder to serve instead of webccl's own page.
-    pub page: Option<PathBuf>,
-    /// A rank that is silent for this long is lost. 15 s by default.
-    pub timeout: Duration,
-    /// A wait this long is worth a line on standard error. 30 s by default.
-    pub patience: Duration,
-}
-
-impl HubSettings {
-    /// The defaults for a group of `size`.
-    pub fn new(size: usize) -> Self {
-        let HubConfig { reserved, timeout, patience, .. } = HubConfig::new(size);
-        Self { size, reserved, listen: "127.0.0.1:0".into(), page: None, timeout, patience }
-    }
-
-    /// The defaults, and `WEBCCL_TIMEOUT`.
-    pub fn from_env(size: usize) -> Result<Self> {
-        let defaults = Self::new(size);
-        Ok(Self { timeout: launchers::timeout()?.unwrap_or(defaults.timeout), ..defaults })
-    }
-}
-
 /// The server at which a group's ranks meet. It runs on a thread of its own until it is dropped.
 pub struct Hub {
-    address: SocketAddr,
     server: Arc<Server>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 struct Server {
     credentials: Credentials,
+    front: Front,
     site: Site,
+    ticket: Mutex<Option<String>>,
     state: Mutex<State>,
-    ended: watch::Sender<Option<Result<()>>>,
+    /// Sent at each tick, and when the last rank has gone.
+    changed: watch::Sender<()>,
 }
 
 struct State {
     rules: membership::Hub,
     outboxes: BTreeMap<Seat, UnboundedSender<FromHub>>,
     /// Ends of relayed links that wait for their other end.
-    half_links: BTreeMap<(Rank, Rank), Socket>,
+    half_links: BTreeMap<LinkId, Socket>,
     failed_ticks: u32,
 }
 
 impl Hub {
     /// Starts a hub with a new random token.
     pub fn start(settings: HubSettings) -> Result<Self> {
-        Self::launch(settings, Credentials { token: hex::encode(socket::random()), job: None }, None)
+        Self::launch(settings, None)
     }
 
-    pub(crate) fn inside_rank_0(settings: HubSettings, hosted: &Hosted) -> Result<Self> {
-        Self::launch(
-            HubSettings { listen: hosted.address.clone(), ..settings },
-            hosted.credentials.clone(),
-            Some(0),
-        )
-    }
+    /// A hub with given credentials is inside rank 0.
+    pub(crate) fn launch(settings: HubSettings, credentials: Option<Credentials>) -> Result<Self> {
+        let mut config = HubConfig::new(settings.size);
+        (config.reserved, config.timeout, config.patience) =
+            (settings.reserved, settings.timeout, settings.patience);
+        config.inside = credentials.is_some().then_some(0);
+        let rules = membership::Hub::new(config)?;
 
-    fn launch(settings: HubSettings, credentials: Credentials, inside: Option<Rank>) -> Result<Self> {
-        let HubSettings { size, reserved, listen, page, timeout, patience } = settings;
-        let mut config = HubConfig::new(size);
-        (config.reserved, config.inside, config.timeout, config.patience) =
-            (reserved, inside, timeout, patience);
-        let state = State {
-            rules: membership::Hub::new(config)?,
-            outboxes: BTreeMap::new(),
-            half_links: BTreeMap::new(),
-            failed_ticks: 0,
-        };
-        let site = Site::new(page).map_err(Error::Setup)?;
-        let server =
-            Arc::new(Server { credentials, site, state: Mutex::new(state), ended: watch::Sender::new(None) });
-
-        let addresses = socket::resolve(&listen).map_err(Error::Setup)?;
+        let setup = |error| Error::Setup(format!("cannot start the hub at {}: {error}", settings.listen));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(setup)?;
         let start = || {
-            let listener = std::net::TcpListener::bind(&addresses[..])?;
-            listener.set_nonblocking(true)?;
-            let (address, (stop, stopped)) = (listener.local_addr()?, oneshot::channel());
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let listener = {
-                let _inside = runtime.enter();
-                tokio::net::TcpListener::from_std(listener)?
-            };
-            runtime.spawn(http::serve(listener, server.clone()));
+            let _inside = runtime.enter();
+            let mut addresses: Vec<_> = settings.listen.to_socket_addrs()?.collect();
+            addresses.sort_by_key(|address| address.ip().is_loopback());
+            let bind = |bound: io::Result<_>, address| bound.or_else(|_| Lobby::bind(address));
+            let lobby = addresses.into_iter().fold(Err(io::ErrorKind::AddrNotAvailable.into()), bind)?;
+            let front = Front::new(&settings, lobby.address()?).map_err(io::Error::other)?;
+            let site = Site::new(settings.page.clone(), front.is_exposed).map_err(io::Error::other)?;
+            let key = site.key.as_ref().map(|(_, key)| format!(".{key}")).unwrap_or_default();
+            let token = hex::encode(socket::random()) + &key;
+            let state =
+                State { rules, outboxes: BTreeMap::new(), half_links: BTreeMap::new(), failed_ticks: 0 };
+            let server = Arc::new(Server {
+                credentials: credentials.unwrap_or(Credentials { token, job: None }),
+                front,
+                site,
+                ticket: Mutex::new(None),
+                state: Mutex::new(state),
+                changed: watch::Sender::new(()),
+            });
+            runtime.spawn(http::serve(lobby, server.clone()));
             runtime.spawn(server.clone().keep_time());
-            let thread = thread::Builder::new()
-                .name("webccl-hub".into())
-                .spawn(move || drop(runtime.block_on(stopped)))?;
-            io::Result::Ok(Self { address, server, running: Some((stop, thread)) })
+            Ok(server)
         };
-        start().map_err(|error| Error::Setup(format!("cannot start the hub at {listen}: {error}")))
+        // Dropping a runtime would panic if the caller is in one of its own.
+        let (started, (stop, stopped)) = (start(), oneshot::channel());
+        let thread =
+            thread::Builder::new().name("webccl-hub".into()).spawn(move || drop(runtime.block_on(stopped)));
+        Ok(Self { server: started.map_err(setup)?, running: Some((stop, thread.map_err(setup)?)) })
     }
 
     /// The address to join, or to open in a browser. It holds the token, so keep it secret.
     pub fn url(&self) -> String {
-        format!("http://{}/#{}", self.address, self.server.credentials.token)
+        format!("{}#{}", self.server.front.public, self.server.credentials.token)
+    }
+
+    /// [`Hub::url`] for programs on this machine, which need no proxy and often no TLS.
+    pub fn local_url(&self) -> String {
+        format!("{}#{}", self.server.front.local, self.server.credentials.token)
+    }
+
+    /// An address without the token, for a browser's command line. It leads to [`Hub::local_url`] once.
+    pub fn ticket_url(&self) -> String {
+        format!(
+            "{}?ticket={}",
+            self.server.front.local,
+            self.server.ticket.lock().insert(hex::encode(socket::random()))
+        )
+    }
+
+    /// Whether other machines can reach the hub.
+    pub fn is_exposed(&self) -> bool {
+        self.server.front.is_exposed
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.server.front.local.port
     }
 
     /// Tells the hub that a rank's process has ended, so that no rank waits for it to join.
@@ -144,10 +137,28 @@ impl Hub {
         self.server.apply(|state| state.rules.exited(rank, cause));
     }
 
-    /// Waits until every rank has left, or the group has failed and its ranks have been told.
+    /// Waits until every rank has left, and returns the failure that the group did not recover from.
     pub async fn ended(&self) -> Result<()> {
-        let mut ended = self.server.ended.subscribe();
-        ended.wait_for(Option::is_some).await.ok().and_then(|result| result.clone()).unwrap_or(Ok(()))
+        self.until(|state| state.rules.is_over()).await;
+        self.failure().map_or(Ok(()), Err)
+    }
+
+    /// Waits until no rank needs the hub. After a failure, only those who recover at once do.
+    pub(crate) async fn released(&self) {
+        self.until(|state| {
+            state.rules.is_over() || (state.failed_ticks >= LINGER && !state.rules.is_resilient())
+        })
+        .await;
+    }
+
+    async fn until(&self, holds: impl Fn(&State) -> bool) {
+        let mut changes = self.server.changed.subscribe();
+        while !holds(&self.server.state.lock()) && changes.changed().await.is_ok() {}
+    }
+
+    /// Whether the group goes on without a lost rank: it is elastic, or its ranks are recovering or have.
+    pub fn is_resilient(&self) -> bool {
+        self.server.state.lock().rules.is_resilient()
     }
 
     /// Why the group failed, if it has.
@@ -175,8 +186,8 @@ impl Server {
                 outbox.send(message).ok();
             }
         }
-        if state.rules.is_over() || state.failed_ticks >= LINGER {
-            self.ended.send_replace(Some(state.rules.failure().cloned().map_or(Ok(()), Err)));
+        if state.rules.is_over() {
+            self.changed.send_replace(());
         }
         result
     }
@@ -188,33 +199,31 @@ impl Server {
             clock.tick().await;
             self.apply(|state| {
                 state.rules.tick();
-                state.failed_ticks += u32::from(state.rules.failure().is_some());
+                state.failed_ticks =
+                    state.rules.failure().map_or(0, |_| state.failed_ticks.saturating_add(1));
+                state.half_links.retain(|link, _| link.epoch == state.rules.epoch());
             });
+            self.changed.send_replace(());
         }
     }
 
     /// Serves a WebSocket from its handshake on.
-    async fn serve(&self, mut socket: Socket) {
+    async fn serve(&self, mut socket: Socket, visit: &Visit, mut stay: Stay) -> Result<(), String> {
         let (outbox, inbox) = unbounded_channel();
-        let (mut seat, mut link) = (None, None);
-        let admit = |purpose| {
-            self.apply(|state| {
-                match purpose {
-                    Purpose::Link { from, to } => link = Some((from, to)),
-                    Purpose::Join(joining) => {
-                        drop(state.outboxes.insert(*seat.insert(state.rules.join(joining)?), outbox))
-                    }
-                }
-                Ok(())
-            })
+        let mut seat = None;
+        let admit = |purpose| match purpose {
+            Purpose::Link(link) => Ok(Some(link)),
+            Purpose::Join(joining) => self.apply(|state| {
+                state.outboxes.insert(*seat.insert(state.rules.join(self.place(joining, visit))?), outbox);
+                Ok(None)
+            }),
         };
-        let handshake = timeout(
-            10 * handshake::TIMEOUT,
-            handshake::accept(&mut socket, &self.credentials, socket::random(), admit),
-        );
-        if let Err(cause) = handshake.await.unwrap_or_else(|_| Err("it stayed silent".into())) {
-            tracing::debug!("dropped a connection: {cause}");
-        }
+        let certificate =
+            self.front.identity.as_ref().filter(|_| visit.is_tls).map(|identity| &*identity.fingerprint);
+        let link = stay
+            .greet(handshake::accept(&mut socket, &self.credentials, socket::random(), certificate, admit))
+            .await;
+        drop(stay);
 
         // A rank that was seated and then hung up is lost like any other.
         if let Some(seat) = seat {
@@ -223,15 +232,28 @@ impl Server {
                 state.outboxes.remove(&seat);
                 state.rules.lost(seat, cause);
             });
-        } else if let Some((from, to)) = link {
-            let pair = self.apply(|state| match state.half_links.remove(&(to, from)) {
+        } else if let Some(link) = link? {
+            let pair = self.apply(|state| match state.half_links.remove(&link.reversed()) {
                 Some(other) => Some((socket, other)),
-                None => state.half_links.insert((from, to), socket).and(None),
+                None => state.half_links.insert(link, socket).and(None),
             });
             if let Some((one, other)) = pair {
                 socket::splice(one, other).await;
             }
         }
+        Ok(())
+    }
+
+    /// A tab does not know its machine. One that has come through a proxy could be on any.
+    fn place(&self, mut joining: Joining, visit: &Visit) -> Joining {
+        if joining.machine.is_empty() {
+            joining.machine = match visit.from {
+                _ if self.front.is_proxied => hex::encode(socket::random()),
+                Some(address) => address.to_string(),
+                None => machine::identity(),
+            };
+        }
+        joining
     }
 
     async fn talk(

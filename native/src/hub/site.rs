@@ -2,34 +2,54 @@
 
 use std::path::{Path, PathBuf};
 
+use hyper::StatusCode;
 use hyper::body::Bytes;
 use percent_encoding::percent_decode_str;
+use subtle::ConstantTimeEq;
 
 pub struct Site {
     folder: Option<PathBuf>,
+    /// The name and value of the cookie without which the folder stays shut.
+    pub key: Option<(String, String)>,
 }
 
 impl Site {
-    pub fn new(folder: Option<PathBuf>) -> Result<Self, String> {
+    /// A folder that other machines can reach gets a key.
+    pub fn new(folder: Option<PathBuf>, is_exposed: bool) -> Result<Self, String> {
         let open = |folder: PathBuf| {
             let found = folder.canonicalize().ok().filter(|found| found.join("index.html").is_file());
             found.ok_or_else(|| format!("the page folder {} has no index.html", folder.display()))
         };
-        Ok(Self { folder: folder.map(open).transpose()? })
+        // Hubs on one host share their cookies, so each has a name of its own.
+        let random = || hex::encode(crate::socket::random());
+        let key = (folder.is_some() && is_exposed).then(|| (format!("webccl-{:.8}", random()), random()));
+        Ok(Self { folder: folder.map(open).transpose()?, key })
     }
 
-    /// The media type and bytes at a request's path.
-    pub async fn get(&self, path: &str) -> Option<(&'static str, Bytes)> {
-        let mut path = percent_decode_str(path.strip_prefix('/')?).decode_utf8().ok()?.into_owned();
+    /// The media type and bytes at a request's path, after its first slash.
+    pub async fn get(
+        &self,
+        path: &str,
+        mut cookies: impl Iterator<Item = &[u8]>,
+    ) -> Result<(&'static str, Bytes), StatusCode> {
+        let mut path = percent_decode_str(path).decode_utf8_lossy().into_owned();
         if path.is_empty() || path.ends_with('/') {
             path.push_str("index.html");
         }
-        let body = match (path.strip_prefix("webccl/"), &self.folder) {
-            (Some(name), _) => Bytes::from_static(webccl_www::bundle(name)?),
-            (None, None) => Bytes::from_static(webccl_www::page(&path)?),
-            (None, Some(folder)) => read_inside(folder, &path).await?.into(),
+        let lacking = self.key.as_ref().filter(|(name, value)| {
+            !cookies.any(|cookie| cookie.ct_eq(format!("{name}={value}").as_bytes()).into())
+        });
+        let body = match (path.strip_prefix("webccl/"), &self.folder, lacking) {
+            (Some(name), ..) => webccl_www::bundle(name).map(Bytes::from_static),
+            (None, None, _) => webccl_www::page(&path).map(Bytes::from_static),
+            (None, Some(folder), None) => read_inside(folder, &path).await.map(Bytes::from),
+            (None, _, Some((name, _))) if path == "index.html" => {
+                Some(include_str!("door.html").replace("COOKIE", name).into())
+            }
+            (None, _, Some(_)) => return Err(StatusCode::FORBIDDEN),
         };
-        Some((mime_guess::from_path(path).first_raw().unwrap_or("application/octet-stream"), body))
+        let kind = mime_guess::from_path(path).first_raw().unwrap_or("application/octet-stream");
+        Ok((kind, body.ok_or(StatusCode::NOT_FOUND)?))
     }
 }
 

@@ -1,10 +1,6 @@
 //! A WebSocket under tokio: for handshakes, control messages and the relay.
 
-use std::io;
-use std::time::Duration;
-
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
 use webccl_core::wire::MAX_FRAME;
 use webccl_core::wire::handshake::{MAX_MESSAGE, TextSocket};
 
@@ -14,39 +10,6 @@ pub struct Connection<S> {
     pub stream: S,
     pub reader: Reader,
     pub role: Role,
-}
-
-/// Opens a WebSocket on a stream to `address`. The client speaks first, so the upgrade buffers nothing.
-pub async fn dial(stream: TcpStream, address: &str) -> Result<Connection<TcpStream>, String> {
-    tune(&stream);
-    let (socket, _) = tokio_tungstenite::client_async(format!("ws://{address}/ws"), stream)
-        .await
-        .map_err(|error| error.to_string())?;
-    Ok(Connection::new(socket.into_inner(), Role::Client))
-}
-
-/// The next connection. Failures, such as a lack of descriptors, pass.
-pub async fn accept(listener: &TcpListener) -> TcpStream {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                tune(&stream);
-                return stream;
-            }
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        }
-    }
-}
-
-/// A socket works without these, so failures are ignored.
-fn tune(stream: &TcpStream) {
-    stream.set_nodelay(true).ok();
-    // Loopback has no congestion, and the pacing of BBR, where that is the default, only slows it down.
-    #[cfg(target_os = "linux")]
-    socket2::SockRef::from(stream).set_tcp_congestion(b"reno").ok();
 }
 
 impl<S> Connection<S> {
@@ -75,7 +38,8 @@ impl<S: AsyncWrite + Unpin> Connection<S> {
         let mut header = Vec::new();
         push_header(&mut header, self.role, opcode, payload.len());
         let mut frame = hyper::body::Buf::chain(&header[..], payload);
-        self.stream.write_all_buf(&mut frame).await.map_err(|_: io::Error| "its connection closed".into())
+        let written = self.stream.write_all_buf(&mut frame).await;
+        written.and(self.stream.flush().await).map_err(|_| "its connection closed".into())
     }
 }
 

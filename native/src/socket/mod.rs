@@ -3,14 +3,22 @@
 //! an async handshake and a polled link without losing buffered bytes.
 
 mod connection;
+mod dial;
+mod lobby;
 mod reader;
+mod tls;
 
-use std::net::SocketAddr;
-
-pub use connection::{Connection, accept, dial, splice};
+pub use connection::{Connection, splice};
+pub use dial::{Dialler, Unreached};
+pub use lobby::{Lobby, Stay};
 pub use reader::Reader;
+pub use tls::Identity;
+use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 pub use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
+
+/// Plain text on the left, TLS on the right.
+pub type Stream = tokio_util::either::Either<TcpStream, Box<tokio_rustls::TlsStream<TcpStream>>>;
 
 /// Which end of a socket this is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,15 +44,12 @@ pub fn random() -> [u8; 16] {
     bytes
 }
 
-/// The loopback addresses of `host:port`. Without TLS, no others may be used.
-pub fn resolve(address: &str) -> Result<Vec<SocketAddr>, String> {
-    let all = std::net::ToSocketAddrs::to_socket_addrs(address)
-        .map_err(|error| format!("{address} is not a host and port: {error}"))?;
-    let loopback: Vec<_> = all.filter(|address| address.ip().is_loopback()).collect();
-    if loopback.is_empty() {
-        return Err(format!(
-            "{address} is not a loopback address; links have no TLS, so all ranks must be on this machine"
-        ));
+/// A socket works without these, so failures are ignored.
+fn tune(stream: &TcpStream) {
+    stream.set_nodelay(true).ok();
+    // Loopback has no congestion, and the pacing of BBR, where that is the default, only slows it down.
+    #[cfg(target_os = "linux")]
+    if stream.peer_addr().is_ok_and(|peer| peer.ip().is_loopback()) {
+        socket2::SockRef::from(stream).set_tcp_congestion(b"reno").ok();
     }
-    Ok(loopback)
 }

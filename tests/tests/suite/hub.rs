@@ -67,7 +67,7 @@ fn silence_before_the_group_has_formed_is_noticed_at_both_ends() {
         node.tick();
     }
     let last = std::iter::from_fn(|| hub.poll_message()).last();
-    assert!(matches!(last, Some((_, FromHub::Failed(Error::Setup(_))))), "{last:?}");
+    assert!(matches!(last, Some((_, FromHub::Ended(Error::Dropped(_))))), "{last:?}");
     assert!(matches!(
         node.poll_formed(std::task::Waker::noop()),
         std::task::Poll::Ready(Err(Error::HubLost { .. }))

@@ -6,6 +6,7 @@ mod bundle;
 mod calls;
 mod checker;
 mod checkpoint;
+mod churn;
 mod collectives;
 mod commands;
 mod compression;

@@ -165,6 +165,7 @@ fn request(collective: Collective, input: &BufferHandle, options: JsValue) -> Re
         receive_counts,
         algorithm,
         channels,
+        ..Request::new(collective)
     })
 }
 

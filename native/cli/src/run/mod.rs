@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use webccl::{Hub, Rank};
 
 use self::output::Output;
-use crate::serve::{hub_for, invitation};
+use crate::serve::{HubOptions, invitation};
 
 /// Set for rank 0 when its standard error ends up on a terminal.
 pub const SHOW_PROGRESS: &str = "WEBCCL_PROGRESS";
@@ -43,9 +43,14 @@ pub struct Run {
     /// A folder to serve to the tabs instead of the demo's page
     #[arg(long, value_name = "DIR")]
     page: Option<PathBuf>,
+    /// Let the other ranks go on when one fails, even if they have yet to recover
+    #[arg(long)]
+    keep_going: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    hub: HubOptions,
 }
 
 impl Run {
@@ -59,8 +64,8 @@ impl Run {
 
     async fn launch(self) -> Result<u8> {
         let mut interrupt = Box::pin(system::interrupt()?);
-        let hub = hub_for(self.ranks.into(), self.tabs, self.page.clone())?;
-        if self.tabs > 0 {
+        let hub = self.hub.start(self.ranks.into(), self.tabs, self.page.clone())?;
+        if self.tabs > 0 || self.page.is_some() || hub.is_exposed() {
             eprintln!("{}", invitation(&hub, self.tabs));
         }
         let (output, stop) = (Output::new(), watch::Sender::new(false));
@@ -82,7 +87,7 @@ impl Run {
                     Some(0) => {}
                     Some(failure) => if code.is_none() {
                         code = Some(failure);
-                        deadline.set(sleep(GRACE));
+                        deadline.set(sleep(if self.keep_going { Duration::MAX } else { GRACE }));
                     },
                 },
                 signal = &mut interrupt, if !is_interrupted => {
@@ -94,7 +99,7 @@ impl Run {
                     if is_interrupted {
                         break;
                     }
-                    stop.send_replace(true);
+                    stop.send_replace(!hub.is_resilient());
                     deadline.set(sleep(Duration::MAX));
                 }
             }
@@ -105,8 +110,11 @@ impl Run {
     fn command(&self, rank: Rank, hub: &Hub) -> Command {
         let mut command = Command::new(&self.command[0]);
         let (number, size) = (rank.to_string(), (usize::from(self.ranks) + self.tabs).to_string());
-        command.args(&self.command[1..]).env("WEBCCL_URL", hub.url()).env("WORLD_SIZE", size);
+        command.args(&self.command[1..]).env("WEBCCL_URL", hub.local_url()).env("WORLD_SIZE", size);
         command.env("RANK", &number).env("LOCAL_RANK", &number).env_remove(SHOW_PROGRESS);
+        if self.hub.insecure {
+            command.env("WEBCCL_INSECURE", "1");
+        }
         if rank == 0 && std::io::stderr().is_terminal() {
             command.env(SHOW_PROGRESS, "1");
         }

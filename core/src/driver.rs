@@ -1,0 +1,34 @@
+use std::pin::Pin;
+use std::task::{Poll, Waker};
+
+use crate::memory::Buffers;
+use crate::{CallId, Error, Node, Outcome};
+
+/// Ends when a rank has left, with the group's failure and whether a caller had seen that before.
+pub type Closing<'a> = Pin<Box<dyn Future<Output = Option<(Error, bool)>> + Send + 'a>>;
+
+/// Gives a [`Node`] its sockets and its clock: natively, in a browser or in the simulator.
+pub trait Driver: Send + Sync {
+    /// Runs `work` once.
+    fn visit(&self, work: &mut dyn FnMut(&mut Node));
+    /// Gives the node a turn soon.
+    fn nudge(&self);
+    /// Moves a call on, with its buffers if it borrows them.
+    fn poll_call(&self, id: CallId, lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome>;
+    /// Leaves the group.
+    fn close(&self) -> Closing<'_>;
+}
+
+impl dyn Driver + '_ {
+    /// Follow with [`Driver::nudge`] if the node then has work that no call will do.
+    pub fn with_node<T>(&self, work: impl FnOnce(&mut Node) -> T) -> T {
+        let (mut work, mut result) = (Some(work), None);
+        self.visit(&mut |node| result = work.take().map(|work| work(node)));
+        result.expect("a driver runs the work")
+    }
+
+    /// Waits until `poll` has something from the node.
+    pub async fn until<T>(&self, mut poll: impl FnMut(&mut Node, &Waker) -> Poll<T>) -> T {
+        std::future::poll_fn(|context| self.with_node(|node| poll(node, context.waker()))).await
+    }
+}

@@ -1,0 +1,236 @@
+//! A group whose members come and go.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use webccl_core::Driver;
+use webccl_core::memory::Draft;
+
+use crate::{Buffer, Buffers, Collective, Error, Group, Member, Operator, Request, Result, Settings, Stats};
+
+/// A group that goes on while members join, leave and fail.
+///
+/// ```
+/// use webccl::{Elastic, Op};
+///
+/// # pollster::block_on(async {
+/// let mut group = Elastic::from_env(1).await?;
+/// let mut weights = [0.0_f32; 4];
+/// while group.steps() < 100 {
+///     group.sync(&mut weights).await?; // admits newcomers, and brings them the weights
+///     let mut gradient = weights.map(|weight| weight - 1.0);
+///     group.all_reduce(&mut gradient, Op::Avg).await?;
+///     weights = std::array::from_fn(|index| weights[index] - 0.1 * gradient[index]);
+/// }
+/// group.close().await
+/// # }).unwrap();
+/// ```
+///
+/// The hub's size is the number of founders. Dropping an unfinished call takes this rank out of the group.
+pub struct Elastic {
+    group: Group,
+    /// The ranks below this hold the state.
+    holders: usize,
+    steps: u64,
+    /// Where a call in place keeps its result until all agree.
+    spare: Vec<u8>,
+}
+
+/// What an elastic all-reduce did. It is the same on every member, but for the statistics.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reduced {
+    /// Of the attempt that counted.
+    pub stats: Stats,
+    /// The members whose inputs are in the result.
+    pub contributors: Vec<Member>,
+}
+
+/// What [`Elastic::sync`] did.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Synced {
+    /// The members that were given the state.
+    pub newcomers: Vec<Member>,
+}
+
+/// A rank that stops half-way through a call no longer knows what the others have agreed on.
+struct InStep(Option<Arc<dyn Driver>>);
+
+impl Drop for InStep {
+    fn drop(&mut self) {
+        if let Some(driver) = &self.0 {
+            driver.with_node(|node| node.quit("it dropped an elastic call before the call had ended"));
+            driver.nudge();
+        }
+    }
+}
+
+impl InStep {
+    async fn through<T>(driver: Arc<dyn Driver>, call: impl Future<Output = T>) -> T {
+        let mut guard = Self(Some(driver));
+        let result = call.await;
+        guard.0 = None;
+        result
+    }
+}
+
+impl Elastic {
+    /// Joins the elastic group that the environment names, or with nothing set, makes a group of one.
+    pub async fn from_env(min_size: usize) -> Result<Self> {
+        Self::with_settings(Settings::from_env()?, min_size).await
+    }
+
+    /// Joins the elastic group of the hub at `url`.
+    pub async fn join(url: &str, min_size: usize) -> Result<Self> {
+        Self::with_settings(Settings::for_url(url), min_size).await
+    }
+
+    /// A founder waits for the other founders, and the largest `min_size` among them holds. A newcomer
+    /// waits until the members call [`sync`](Self::sync), and should then call it at once, as they wait for it.
+    pub async fn with_settings(settings: Settings, min_size: usize) -> Result<Self> {
+        let deadline = settings.deadline;
+        Self::on(settings.start(Some(min_size))?, deadline).await
+    }
+
+    #[doc(hidden)]
+    pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
+        let group = Group::on(driver, deadline).await?;
+        Ok(Self { holders: group.formed.holders, steps: group.formed.steps, group, spare: Vec::new() })
+    }
+
+    /// The present membership, for its ranks and for ordinary calls. Those are not retried: when one fails,
+    /// go on to the next elastic call, which all members must reach.
+    pub fn group(&self) -> &Group {
+        &self.group
+    }
+
+    /// The all-reduces that the group has agreed on, from its start.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// From now on, a member that keeps this one waiting for longer is dropped.
+    pub fn set_deadline(&mut self, deadline: Option<Duration>) {
+        self.group.deadline = deadline;
+    }
+
+    /// Admits those who wait to join, and gives them the oldest member's `state`. The founders get it too,
+    /// the first time. Other members' is not touched. Below the minimum size it waits for newcomers.
+    pub async fn sync(&mut self, mut state: impl Buffer) -> Result<Synced> {
+        InStep::through(self.group.driver.clone(), self.try_sync(&mut state)).await
+    }
+
+    /// Combines all members' elements, or none. If members are lost on the way, it tries again with the
+    /// rest. On an error, every member has the error and still has its input.
+    pub async fn all_reduce(
+        &mut self,
+        mut buffers: impl Buffers,
+        op: impl Into<Operator>,
+    ) -> Result<Reduced> {
+        let request = Request { operator: Some(op.into()), ..Request::new(Collective::AllReduce) };
+        self.all_reduce_as(request, &mut buffers).await
+    }
+
+    /// [`Elastic::all_reduce`], described as data.
+    pub async fn all_reduce_as(&mut self, request: Request, buffers: &mut dyn Buffers) -> Result<Reduced> {
+        let request = Request { collective: Collective::AllReduce, ..request };
+        InStep::through(self.group.driver.clone(), self.try_all_reduce(request, buffers)).await
+    }
+
+    /// Leaves. The others go on without this rank.
+    pub async fn close(self) -> Result<()> {
+        self.group.close().await
+    }
+
+    async fn try_sync(&mut self, state: &mut dyn Buffers) -> Result<Synced> {
+        let mut synced = Synced::default();
+        loop {
+            let (group, holders) = (&self.group, self.holders.max(1));
+            let is_newcomer = group.rank() >= holders;
+            let mut draft =
+                if is_newcomer { group.draft(state, &mut self.spare)? } else { Draft::direct(state) };
+            let attempt = async {
+                let met = group
+                    .call(Request { tag: 1, ..Request::new(Collective::Barrier) }, Vec::<u8>::new())
+                    .await?;
+                if holders < group.size() && (is_newcomer || group.rank() == 0) {
+                    let choices: Vec<_> =
+                        (0..group.size()).map(|rank| [(1..holders).contains(&rank).into(), 0]).collect();
+                    group.part(met.call, &choices).broadcast(draft.attempt(), 0).await?;
+                }
+                Ok(())
+            };
+            if let Some(((), admits)) = group.agree(attempt.await, true).await? {
+                group.publish(draft).await?;
+                synced.newcomers.extend(group.roster().drain(holders..));
+                self.holders = group.size();
+                if !admits {
+                    return Ok(synced);
+                }
+            }
+            self.regroup().await?;
+        }
+    }
+
+    async fn try_all_reduce(&mut self, request: Request, buffers: &mut dyn Buffers) -> Result<Reduced> {
+        loop {
+            let group = &self.group;
+            if let Some(min_size) = group.formed.min_size.filter(|&min_size| group.size() < min_size) {
+                return Err(Error::TooFew { size: group.size(), min_size });
+            }
+            let mut draft = group.draft(buffers, &mut self.spare)?;
+            let attempt = group.call(request.clone(), draft.attempt()).await;
+            if let Some((stats, _)) = group.agree(attempt, false).await? {
+                group.publish(draft).await?;
+                self.steps += 1;
+                return Ok(Reduced { stats, contributors: group.roster() });
+            }
+            self.regroup().await?;
+        }
+    }
+
+    /// All members decide by the hub's account of the failure whether to try again.
+    async fn regroup(&mut self) -> Result<()> {
+        self.group = self.group.next().await?;
+        self.holders = self.group.formed.holders;
+        self.group.formed.cause.clone().filter(|cause| !cause.is_churn()).map_or(Ok(()), Err)
+    }
+}
+
+impl Group {
+    fn draft<'a>(&self, buffers: &'a mut dyn Buffers, spare: &'a mut Vec<u8>) -> Result<Draft<'a>> {
+        Draft::new(buffers, spare).map_err(|cause| self.quit(&cause))
+    }
+
+    /// If every member's attempt succeeded, this one's value and whether newcomers are to be admitted.
+    async fn agree<T>(&self, attempt: Result<T>, is_sync: bool) -> Result<Option<(T, bool)>> {
+        match attempt {
+            Err(refusal @ Error::Refused(_)) => Err(refusal),
+            Err(_) => Ok(None),
+            Ok(value) => {
+                self.driver.with_node(|node| node.vote(is_sync, self.deadline));
+                self.driver.nudge();
+                Ok(self.driver.until(|node, waker| node.poll_vote(waker)).await.map(|admits| (value, admits)))
+            }
+        }
+    }
+
+    async fn publish(&self, draft: Draft<'_>) -> Result<()> {
+        let Some(draft) = draft.publish() else { return Ok(()) };
+        self.copy_local(draft).await.map(drop).map_err(|error| self.quit(&error.to_string()))
+    }
+
+    fn quit(&self, cause: &str) -> Error {
+        let error = self.driver.with_node(|node| node.quit(cause));
+        self.driver.nudge();
+        error
+    }
+}
+
+impl fmt::Debug for Elastic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Elastic({:?})", self.group)
+    }
+}

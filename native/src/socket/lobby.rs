@@ -1,0 +1,83 @@
+//! Accepts connections, and bounds those that have yet to prove the token.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+/// Strangers at one listener. The oldest makes way for the next.
+const MAX_STRANGERS: usize = 128;
+
+/// What a stranger gets however many follow, so that a large group can join all at once.
+const LEAST_STAY: Duration = Duration::from_millis(500);
+
+/// Long enough for a tab that is busy half-way through its handshake.
+const LONGEST_STAY: Duration = Duration::from_secs(150);
+
+pub struct Lobby {
+    listener: TcpListener,
+    strangers: VecDeque<(Instant, oneshot::Sender<()>)>,
+}
+
+/// A stranger's place in the lobby. Dropping it makes the connection a member's.
+pub struct Stay(oneshot::Receiver<()>);
+
+impl Lobby {
+    /// Needs a runtime.
+    pub fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // Elsewhere this would let others take the port over.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        Ok(Self { listener: socket.listen(webccl_core::MAX_RANKS as u32)?, strangers: VecDeque::new() })
+    }
+
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+
+    /// The next connection. Failures, such as a lack of descriptors, pass.
+    pub async fn accept(&mut self) -> (TcpStream, Stay) {
+        let stream = loop {
+            match self.listener.accept().await {
+                Ok((stream, _)) => break stream,
+                Err(error) => tracing::warn!("cannot accept a connection: {error}"),
+            }
+            sleep(Duration::from_millis(100)).await;
+        };
+        super::tune(&stream);
+        loop {
+            self.strangers.retain(|(_, stay)| !stay.is_closed());
+            if self.strangers.len() < MAX_STRANGERS {
+                break;
+            }
+            if self.strangers[0].0.elapsed() > LEAST_STAY {
+                self.strangers.pop_front();
+            } else {
+                sleep(Duration::from_millis(5)).await;
+            }
+        }
+        let (sender, stay) = oneshot::channel();
+        self.strangers.push_back((Instant::now(), sender));
+        (stream, Stay(stay))
+    }
+}
+
+impl Stay {
+    /// Runs `work` until the stranger has to make way.
+    pub async fn serve<T>(&mut self, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+        tokio::select! {
+            result = work => result,
+            _ = &mut self.0 => Err("too many strangers came after it".into()),
+        }
+    }
+
+    /// [`Stay::serve`], for a limited time.
+    pub async fn greet<T>(&mut self, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+        timeout(LONGEST_STAY, self.serve(work)).await.map_err(|_| "it stayed silent")?
+    }
+}

@@ -1,0 +1,362 @@
+//! The third driver: real nodes and the real hub rules, on modelled links in virtual time.
+
+mod programs;
+mod timing;
+mod world;
+
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use webccl_core::membership::{Hub, HubConfig, Seat, TICK};
+use webccl_core::memory::Buffers;
+use webccl_core::plan::{Figures, Preferences};
+use webccl_core::wire::{FromHub, Joining, ToHub};
+use webccl_core::{Action, CallId, Error, Node, Rank, Request, Stats, Team, Turn};
+
+pub use self::programs::Programs;
+pub use self::timing::{Hollow, regret, time};
+pub use self::world::Process;
+use self::world::{Event, Frame, RankLinks, World};
+
+/// Virtual time after which a wait counts as a hang.
+const HANG: Duration = Duration::from_secs(600);
+
+/// A 10 Gbit network.
+pub const LAN: Figures = Figures {
+    latency: Duration::from_micros(30),
+    overhead: Duration::from_micros(3),
+    bandwidth: 1_250_000_000,
+    kernel_rate: u64::MAX,
+    gpu_wait: Duration::ZERO,
+};
+
+#[derive(Clone)]
+pub struct Setup {
+    pub size: usize,
+    /// Its `figures` are also what the links do.
+    pub preferences: Preferences,
+    /// Each message is delayed by up to this much more.
+    pub jitter: Duration,
+    pub ranks_per_machine: usize,
+    pub seed: u64,
+}
+
+impl Setup {
+    pub fn new(size: usize) -> Self {
+        let mut preferences = Preferences::default();
+        preferences.figures = LAN;
+        Self { size, preferences, jitter: Duration::ZERO, ranks_per_machine: 1, seed: 0 }
+    }
+}
+
+type Tamper = dyn FnMut(&mut Vec<u8>) + Send;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Health {
+    Sound,
+    /// It runs, but nothing gets to it or from it until it is sound again.
+    CutOff,
+    Frozen,
+    Dead,
+}
+
+pub struct Simulator {
+    setup: Setup,
+    world: World,
+    hub: Hub,
+    /// These four are by process.
+    seats: Vec<Seat>,
+    pub nodes: Vec<Node>,
+    pub health: Vec<Health>,
+    /// Bytes of frames that each has been given.
+    pub delivered: Vec<usize>,
+    /// The founders' first teams.
+    teams: Vec<Arc<Team>>,
+    /// For each epoch, the process of each rank.
+    epochs: Vec<Vec<Process>>,
+    /// Links that lose every frame: an epoch, and the lower and the higher process.
+    broken: BTreeSet<(u32, Process, Process)>,
+    /// What TCP would hold until it can be delivered, in order.
+    held: Vec<Event>,
+    /// Lines that ranks would print.
+    pub notices: Vec<String>,
+    /// Changes frames on their way.
+    pub tamper: Box<Tamper>,
+}
+
+impl Simulator {
+    /// A hub that waits for its founders.
+    pub fn empty(setup: Setup) -> Self {
+        let mut world = World {
+            now: Duration::ZERO,
+            figures: setup.preferences.figures,
+            jitter: setup.jitter,
+            random: fastrand::Rng::with_seed(setup.seed),
+            ports: Vec::new(),
+            events: BTreeMap::new(),
+            event_count: 0,
+        };
+        world.at(TICK, Event::Tick);
+        Self {
+            hub: Hub::new(HubConfig::new(setup.size)).unwrap(),
+            setup,
+            world,
+            seats: Vec::new(),
+            nodes: Vec::new(),
+            health: Vec::new(),
+            delivered: Vec::new(),
+            teams: Vec::new(),
+            epochs: vec![Vec::new()],
+            broken: BTreeSet::new(),
+            held: Vec::new(),
+            notices: Vec::new(),
+            tamper: Box::new(|_| {}),
+        }
+    }
+
+    /// A group that has formed.
+    pub fn new(setup: Setup) -> Self {
+        let mut simulator = Self::empty(setup);
+        (0..simulator.setup.size).for_each(|rank| assert_eq!(simulator.seat(None), Ok(rank)));
+        while let Some((process, message)) = simulator.next_from_hub() {
+            simulator.nodes[process].hear(message);
+        }
+        let team = |node: &mut Node| match node.poll_formed(Waker::noop()) {
+            Poll::Ready(formed) => formed.unwrap().0,
+            Poll::Pending => panic!("the last rank to join forms the group"),
+        };
+        simulator.teams = simulator.nodes.iter_mut().map(team).collect();
+        simulator
+    }
+
+    /// Starts a node, unless the hub refuses it.
+    fn seat(&mut self, min_size: Option<usize>) -> Result<Process, String> {
+        let process = self.nodes.len();
+        self.seats.push(self.hub.join(Joining {
+            name: process.to_string(),
+            machine: (process / self.setup.ranks_per_machine).to_string(),
+            preferences: self.setup.preferences,
+            min_size,
+            ..Joining::default()
+        })?);
+        self.nodes.push(Node::joining(None));
+        self.health.push(Health::Sound);
+        self.delivered.push(0);
+        self.world.ports.push(Default::default());
+        Ok(process)
+    }
+
+    pub fn now(&self) -> Duration {
+        self.world.now
+    }
+
+    pub fn start(&mut self, rank: Rank, request: &Request, buffers: impl Buffers + 'static) -> CallId {
+        let id = self.nodes[rank].begin_owned(&self.teams[rank], request, Box::new(buffers));
+        self.turn(rank);
+        id
+    }
+
+    /// Runs until a call has ended.
+    pub fn wait<B: 'static>(&mut self, rank: Rank, id: CallId) -> (Result<Stats, Error>, B) {
+        let outcome = self.run_until(|simulator| simulator.nodes[rank].take_outcome(id));
+        (outcome.result, *(outcome.buffers.unwrap() as Box<dyn Any>).downcast().unwrap())
+    }
+
+    /// Starts to close a rank's group.
+    pub fn leave(&mut self, rank: Rank) {
+        self.nodes[rank].close();
+        self.turn(rank);
+    }
+
+    /// Closes a rank's group, and runs until that has ended.
+    pub fn close(&mut self, rank: Rank) -> Result<(), Error> {
+        self.leave(rank);
+        self.run_until(|simulator| match simulator.nodes[rank].poll_closed(Waker::noop()) {
+            Poll::Ready(failure) => Some(failure.map_or(Ok(()), |(error, _)| Err(error))),
+            Poll::Pending => None,
+        })
+    }
+
+    pub fn freeze(&mut self, process: Process) {
+        self.set_health(process, Health::Frozen);
+    }
+
+    pub fn kill(&mut self, process: Process) {
+        self.set_health(process, Health::Dead);
+    }
+
+    pub fn set_health(&mut self, process: Process, health: Health) {
+        let before = self.health[process];
+        if before == Health::Dead {
+            return;
+        }
+        self.health[process] = health;
+        // The hub hears nothing of a process that dies while it is cut off.
+        if health == Health::Dead && before != Health::CutOff {
+            self.world.control(process, Event::ToHub(process, None));
+        } else if health == Health::Dead {
+            self.held.retain(|event| !matches!(event, Event::ToHub(from, _) if *from == process));
+        }
+        self.retry_held();
+    }
+
+    /// For the rest of the epoch, no frame passes between two processes.
+    pub fn break_link(&mut self, one: Process, other: Process) {
+        self.broken.insert((self.hub.epoch(), one.min(other), one.max(other)));
+    }
+
+    pub fn run_for(&mut self, duration: Duration) {
+        let end = self.world.now + duration;
+        while self.world.events.first_key_value().is_some_and(|(&(time, _), _)| time <= end) {
+            self.step();
+        }
+        self.world.now = end;
+    }
+
+    fn run_until<T>(&mut self, mut done: impl FnMut(&mut Self) -> Option<T>) -> T {
+        let start = self.world.now;
+        loop {
+            if let Some(result) = done(self) {
+                return result;
+            }
+            assert!(self.world.now < start + HANG, "the group hangs; it said {:?}", self.notices);
+            self.step();
+        }
+    }
+
+    fn step(&mut self) {
+        let ((now, _), event) = self.world.events.pop_first().expect("there is always a next tick");
+        self.world.now = now;
+        self.happen(event);
+    }
+
+    fn retry_held(&mut self) {
+        std::mem::take(&mut self.held).into_iter().for_each(|event| self.happen(event));
+    }
+
+    fn is_held(&self, event: &Event) -> bool {
+        let is_deaf = |process: Process| matches!(self.health[process], Health::CutOff | Health::Frozen);
+        match *event {
+            Event::Arrives(Frame { epoch, from, to, .. }) => {
+                let is_early = self.nodes[to].group().epoch < epoch && self.health[to] != Health::Dead;
+                is_early || is_deaf(to) || self.health[from] == Health::CutOff
+            }
+            Event::ToHub(process, _) => self.health[process] == Health::CutOff,
+            Event::FromHub(process, _) => is_deaf(process),
+            Event::Turn(process) => self.health[process] == Health::Frozen,
+            Event::Reaches(_) | Event::Tick => false,
+        }
+    }
+
+    fn happen(&mut self, event: Event) {
+        if self.is_held(&event) {
+            return self.held.push(event);
+        }
+        match event {
+            Event::Reaches(frame) => self.world.take_in(frame),
+            Event::Arrives(Frame { epoch, sender, from, to, mut bytes }) => {
+                if epoch == self.nodes[to].group().epoch
+                    && !self.broken.contains(&(epoch, from.min(to), from.max(to)))
+                {
+                    (self.tamper)(&mut bytes);
+                    self.delivered[to] += bytes.len();
+                    self.turn_with(to, Some((sender, &bytes)), None);
+                }
+            }
+            Event::Turn(process) => self.turn(process),
+            Event::ToHub(process, Some(message)) => self.hub.hear(self.seats[process], message),
+            Event::ToHub(process, None) => self.hub.lost(self.seats[process], "its connection closed".into()),
+            Event::FromHub(process, _) if self.health[process] == Health::Dead => {}
+            Event::FromHub(process, message) => {
+                let is_welcome = matches!(message, FromHub::Welcome(_));
+                if matches!(message, FromHub::Ping { .. }) {
+                    self.world.control(process, Event::ToHub(process, Some(ToHub::Pong)));
+                }
+                self.nodes[process].hear(message);
+                self.turn(process);
+                if is_welcome {
+                    // Only frames wait for a welcome, so the hub's later messages stay in order.
+                    let is_frame =
+                        |event: &mut Event| matches!(event, Event::Arrives(frame) if frame.to == process);
+                    self.held
+                        .extract_if(.., is_frame)
+                        .collect::<Vec<_>>()
+                        .into_iter()
+                        .for_each(|event| self.happen(event));
+                }
+            }
+            Event::Tick => {
+                self.hub.tick();
+                for process in 0..self.nodes.len() {
+                    if self.is_running(process) {
+                        self.nodes[process].tick();
+                        self.turn(process);
+                    }
+                }
+                self.world.at(self.world.now + TICK, Event::Tick);
+            }
+        }
+        self.post();
+    }
+
+    fn is_running(&self, process: Process) -> bool {
+        matches!(self.health[process], Health::Sound | Health::CutOff)
+    }
+
+    fn next_from_hub(&mut self) -> Option<(Process, FromHub)> {
+        let (seat, message) = self.hub.poll_message()?;
+        if let FromHub::Welcome(welcome) = &message
+            && welcome.epoch as usize == self.epochs.len()
+        {
+            self.epochs
+                .push(welcome.entries.iter().map(|entry| entry.member.name.parse().unwrap()).collect());
+        }
+        Some((self.seats.binary_search(&seat).unwrap(), message))
+    }
+
+    fn post(&mut self) {
+        while let Some((process, message)) = self.next_from_hub() {
+            self.world.control(process, Event::FromHub(process, message));
+        }
+    }
+
+    fn turn(&mut self, process: Process) {
+        self.turn_with(process, None, None);
+    }
+
+    fn turn_with(
+        &mut self,
+        process: Process,
+        frame: Option<(Rank, &[u8])>,
+        lent: Option<(CallId, &mut dyn Buffers)>,
+    ) {
+        if !self.is_running(process) {
+            return;
+        }
+        let node = &mut self.nodes[process];
+        let (epoch, rank) = (node.group().epoch, node.rank());
+        let links = &mut RankLinks {
+            world: &mut self.world,
+            epoch,
+            rank,
+            process,
+            processes: &self.epochs[epoch as usize],
+        };
+        let mut turn =
+            Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: Waker::noop() };
+        if let Some((from, frame)) = frame {
+            node.receive(from, frame, &mut turn);
+        }
+        while node.advance(&mut turn) {}
+        while let Some(action) = node.poll_action() {
+            match action {
+                Action::Tell(message) => self.world.control(process, Event::ToHub(process, Some(message))),
+                Action::Notice(line) => self.notices.push(line),
+                Action::Dial { link, .. } => node.linked(link.to),
+            }
+        }
+    }
+}
