@@ -1,7 +1,9 @@
 //! Tools that the tests and benchmarks share.
 
+pub mod actor;
 pub mod browser;
 pub mod case;
+pub mod hosts;
 pub mod process;
 pub mod reference;
 pub mod simulator;

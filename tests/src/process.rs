@@ -17,7 +17,11 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--quiet", "--workspace", "--bins"]).current_dir(repository());
-    cargo.arg(if folder.ends_with("release") { "--release" } else { "--examples" });
+    cargo.args(if folder.ends_with("release") {
+        &["--release", "--example", "actor"][..]
+    } else {
+        &["--examples"]
+    });
     // What cargo set for this crate would make build scripts that watch those variables run again.
     for (name, _) in std::env::vars()
         .filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
@@ -48,6 +52,34 @@ pub fn ranks(ranks: usize, arguments: &str) -> Command {
     let mut command = webccl(&format!("run -n {ranks} --"));
     command.arg(binary()).args(arguments.split_whitespace());
     command
+}
+
+/// A rank that follows a script. See [`crate::actor`].
+pub fn actor(script: &str) -> Command {
+    let mut command = Command::new(example("actor"));
+    command.args(script.split_whitespace());
+    command
+}
+
+/// A hub in a process of its own.
+pub struct Served {
+    pub process: Running,
+    pub url: String,
+}
+
+impl Served {
+    pub fn start(serve: &mut Command) -> Self {
+        let mut process = Running::start(serve);
+        Self { url: process.line_with("http"), process }
+    }
+
+    pub fn token(&self) -> &str {
+        self.url.split_once('#').unwrap().1
+    }
+
+    pub fn join(&self, rank: usize, mut command: Command) -> Running {
+        Running::start(command.env("WEBCCL_URL", &self.url).env("RANK", rank.to_string()))
+    }
 }
 
 #[derive(Debug)]
@@ -144,6 +176,17 @@ impl Running {
         while self.next_line(deadline).is_some() {}
         let [stdout, stderr] = std::mem::take(&mut self.seen);
         Ended { status: self.child.wait().unwrap(), stdout, stderr }
+    }
+
+    /// Waits until one of two has ended, and returns that and the other.
+    pub fn first_to_end(mut one: Self, mut other: Self) -> (Ended, Self) {
+        let deadline = Instant::now() + HANG;
+        while one.child.try_wait().unwrap().is_none() {
+            assert!(Instant::now() < deadline, "neither process ends");
+            std::thread::sleep(Duration::from_millis(5));
+            std::mem::swap(&mut one, &mut other);
+        }
+        (one.wait(), other)
     }
 
     #[cfg(unix)]

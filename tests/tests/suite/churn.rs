@@ -134,12 +134,13 @@ fn run(seed: u64) -> Vec<&'static str> {
     (0..size).for_each(|_| assert!(spawn(&mut programs, stay(&mut random)).is_some()));
 
     // Faults come between any two events, and pass after a while or never.
-    let (mut faults, mut harmed, mut cures) = (random.usize(..8), Vec::new(), Vec::new());
+    let (mut faults, mut harmed, mut cures) = (random.usize(..8), Vec::new(), Vec::<(Duration, _, _)>::new());
     let mut next_help = Duration::from_secs(100);
     let odds = 20 * size * random.usize(1..=size);
     loop {
         programs.step();
-        let (now, alive) = (programs.simulator().now(), programs.unfinished());
+        let alive = programs.unfinished();
+        let now = programs.simulator().now();
         if alive.is_empty() {
             break;
         }

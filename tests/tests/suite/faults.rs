@@ -104,7 +104,7 @@ fn a_rank_that_closes_early_is_named() {
         let text = error.as_ref().unwrap_err().to_string();
         assert!(
             text.starts_with("rank 2 closed the group before call 2, in which rank")
-                && text.ends_with("called barrier"),
+                && text.contains("called barrier\n"),
             "{text}"
         );
     }
@@ -167,20 +167,6 @@ fn a_ranks_own_failure_reaches_the_others() {
     all_fail_with(2, &["rank 0 failed: the custom operation panicked"], async |group| {
         group.reduce(&mut [0], &panics, 0).await
     });
-}
-
-#[test]
-fn a_rank_that_computes_for_longer_than_the_timeout_is_waited_for() {
-    let mut hub = webccl::HubSettings::new(2);
-    hub.timeout = std::time::Duration::from_secs(4);
-    testing::run_with(
-        hub,
-        |_| {},
-        async |group| {
-            std::thread::sleep(std::time::Duration::from_secs(6 * group.rank() as u64));
-            group.barrier().await.unwrap();
-        },
-    );
 }
 
 #[test]

@@ -8,7 +8,7 @@ use pollster::block_on;
 use webccl::{Error, Group, Hub, HubSettings, Settings};
 
 fn address(hub: &Hub) -> String {
-    hub.url().split('/').nth(2).unwrap().into()
+    hub.local_url().split('/').nth(2).unwrap().into()
 }
 
 fn refusal(settings: Settings) -> String {
@@ -16,8 +16,8 @@ fn refusal(settings: Settings) -> String {
     text
 }
 
-fn get(hub: &Hub, path: &str, headers: &str) -> String {
-    let mut stream = TcpStream::connect(address(hub)).unwrap();
+pub fn get(address: &str, path: &str, headers: &str) -> String {
+    let mut stream = TcpStream::connect(address).unwrap();
     write!(stream, "GET {path} HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n").unwrap();
     let mut response = Vec::new();
     stream.read_to_end(&mut response).unwrap();
@@ -75,9 +75,9 @@ fn silence_before_the_group_has_formed_is_noticed_at_both_ends() {
 }
 
 #[test]
-fn listening_beyond_loopback_is_refused() {
+fn plain_text_beyond_loopback_is_refused() {
     let mut settings = HubSettings::new(2);
-    settings.listen = "0.0.0.0:0".into();
+    settings.public_url = Some("http://hub.example/".into());
     assert!(Hub::start(settings).err().unwrap().to_string().contains("not a loopback address"));
     assert!(refusal(Settings::for_url("http://0.0.0.0:1/#token")).contains("not a loopback address"));
 }
@@ -97,12 +97,17 @@ fn losing_the_hub_fails_the_group() {
 fn other_sites_are_turned_away() {
     let hub = Hub::start(HubSettings::new(1)).unwrap();
     let host = format!("Host: {}", address(&hub));
-    assert!(get(&hub, "/", &host).contains("<title>webccl</title>"));
-    assert!(get(&hub, "/webccl/bindings_bg.wasm", &host).contains("content-type: application/wasm"));
-    assert!(get(&hub, "/", "Host: rebound.example").starts_with("HTTP/1.1 403"));
-    assert!(get(&hub, "/ws", &format!("{host}\r\nOrigin: http://other.example")).starts_with("HTTP/1.1 403"));
+    assert!(get(&address(&hub), "/", &host).contains("<title>webccl</title>"));
     assert!(
-        get(&hub, "/ws", "Host: rebound.example\r\nOrigin: http://rebound.example")
+        get(&address(&hub), "/webccl/bindings_bg.wasm", &host).contains("content-type: application/wasm")
+    );
+    assert!(get(&address(&hub), "/", "Host: rebound.example").starts_with("HTTP/1.1 403"));
+    assert!(
+        get(&address(&hub), "/ws", &format!("{host}\r\nOrigin: http://other.example"))
+            .starts_with("HTTP/1.1 403")
+    );
+    assert!(
+        get(&address(&hub), "/ws", "Host: rebound.example\r\nOrigin: http://rebound.example")
             .starts_with("HTTP/1.1 403")
     );
 }
@@ -124,11 +129,37 @@ fn a_page_folder_gives_away_nothing_hidden_or_outside() {
     let mut settings = HubSettings::new(1);
     settings.page = Some(root.path().join("page"));
     let hub = Hub::start(settings).unwrap();
-    let get = |path: &str| get(&hub, path, &format!("Host: {}", address(&hub)));
+    let get = |path: &str| get(&address(&hub), path, &format!("Host: {}", address(&hub)));
     assert!(get("/").ends_with("mine") && get("/a%20b.js").ends_with("script"));
     for path in
         ["/.env", "/../outside", "/%2e%2e/outside", "/link", &format!("/{}/outside", root.path().display())]
     {
         assert!(get(path).starts_with("HTTP/1.1 404"), "{path}");
     }
+}
+
+#[test]
+fn a_page_that_other_machines_can_reach_needs_the_token() {
+    let folder = tempfile::tempdir().unwrap();
+    let script =
+        "import { join } from './webccl/webccl.js'; await (await join()).allReduce(Int32Array.of(5));";
+    std::fs::write(folder.path().join("index.html"), "<script type=module src=rank.js></script>").unwrap();
+    std::fs::write(folder.path().join("rank.js"), script).unwrap();
+    let mut settings = HubSettings::new(2);
+    (settings.page, settings.public_url) =
+        (Some(folder.path().into()), Some("https://hub.example/team/".into()));
+    let hub = Hub::start(settings).unwrap();
+    let get = |path: &str| get(&address(&hub), path, "Host: hub.example\r\nCookie: webccl=guess");
+    assert!(get("/team/").starts_with("HTTP/1.1 200") && !get("/").contains("rank.js"));
+    assert!(get("/team/rank.js").starts_with("HTTP/1.1 403") && get("/rank.js").starts_with("HTTP/1.1 403"));
+
+    let Some(chromium) = webccl_tests::browser::Chromium::find() else { return };
+    let _tab = chromium.open(&hub.local_url());
+    let (sender, sum) = std::sync::mpsc::channel();
+    let url = hub.local_url();
+    std::thread::spawn(move || {
+        let (group, mut values) = (block_on(Group::join(&url)).unwrap(), [1]);
+        sender.send(block_on(group.all_reduce(&mut values, webccl::Op::Sum)).map(|_| values))
+    });
+    assert_eq!(sum.recv_timeout(webccl_tests::process::HANG).unwrap(), Ok([6]));
 }

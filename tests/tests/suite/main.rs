@@ -10,11 +10,18 @@ mod churn;
 mod collectives;
 mod commands;
 mod compression;
+mod elastic;
 mod faults;
 mod gpu;
 mod hub;
 mod messages;
 #[cfg(unix)]
+mod mistakes;
+#[cfg(unix)]
+mod networks;
+#[cfg(unix)]
 mod processes;
 mod shaders;
 mod simulated;
+#[cfg(unix)]
+mod strangers;
