@@ -75,7 +75,7 @@ impl<'g, B: Buffers> Call<'g, B> {
     }
 
     /// Fails the group if the call has not ended this long after it began, with an error that names the
-    /// ranks it waited for. That comes up to 1.5 s later.
+    /// ranks it waited for. That comes up to 2 s later.
     pub fn deadline(mut self, deadline: Duration) -> Self {
         self.request().deadline = Some(deadline);
         self

@@ -450,6 +450,10 @@ impl Executor {
         self.calls.len() + self.mailbox.posted.len()
     }
 
+    pub fn is_in_collective(&self) -> bool {
+        self.calls.keys().any(|key| matches!(key, Key::Collective { .. }))
+    }
+
     pub fn background(&self) -> usize {
         self.background
     }

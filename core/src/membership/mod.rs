@@ -22,7 +22,7 @@ pub(crate) fn ticks_past(deadline: Duration) -> u32 {
 }
 
 /// Ticks that the hub gets to name those who made a call miss its deadline.
-pub(crate) const INQUIRY: u32 = 4;
+pub(crate) const INQUIRY: u32 = 6;
 
 /// Whether silence for this many ticks has to be reported for it to be known within `timeout`.
 pub(crate) fn is_overdue(silent_ticks: u32, timeout: Duration) -> bool {

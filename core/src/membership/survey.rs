@@ -1,6 +1,6 @@
 //! The hub's comparison of what the ranks of a team did as one call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::wire::Answer;
@@ -12,6 +12,8 @@ const GRACE: u32 = 2;
 pub struct Survey {
     members: Vec<Rank>,
     pub answers: BTreeMap<Rank, Answer>,
+    /// Ranks that are late through no fault of their own.
+    behind: BTreeSet<Rank>,
     pub age: u32,
     disputed_for: u32,
     /// A rank whose deadline for the call has passed.
@@ -20,12 +22,22 @@ pub struct Survey {
 
 impl Survey {
     pub fn new(members: Vec<Rank>) -> Self {
-        Self { members, answers: BTreeMap::new(), age: 0, disputed_for: 0, overdue: None }
+        Self {
+            members,
+            answers: BTreeMap::new(),
+            behind: BTreeSet::new(),
+            age: 0,
+            disputed_for: 0,
+            overdue: None,
+        }
     }
 
     /// A rank that has forgotten its call may have had it reported by another, which saw its frames.
     pub fn note(&mut self, rank: Rank, answer: Answer) {
-        if self.members.contains(&rank) && (answer != Answer::Forgotten || !self.answers.contains_key(&rank))
+        if answer == Answer::Behind {
+            self.behind.insert(rank);
+        } else if self.members.contains(&rank)
+            && (answer != Answer::Forgotten || !self.answers.contains_key(&rank))
         {
             self.answers.insert(rank, answer);
         }
@@ -46,10 +58,11 @@ impl Survey {
         if is_due {
             return Some(self.disagreement(call).map_or(Ok(()), Err));
         }
-        let (rank, after) = self.overdue.filter(|_| self.age >= GRACE)?;
+        let (rank, after) = self.overdue.filter(|_| self.age > GRACE)?;
         let Answer::Made(signature) = self.answers.get(&rank)? else { return None };
         let call = format!("call {call}, {signature}");
-        Some(Err(Error::Deadline { rank, after, late: self.silent(), call }))
+        let late: Vec<_> = self.silent().into_iter().filter(|rank| !self.behind.contains(rank)).collect();
+        (!late.is_empty()).then_some(Err(Error::Deadline { rank, after, late, call }))
     }
 
     fn disagreement(&self, call: u64) -> Option<Error> {
@@ -64,7 +77,7 @@ impl Survey {
                         cause: format!("its call {call} was refused: {cause}"),
                     });
                 }
-                Answer::Forgotten => {}
+                Answer::Forgotten | Answer::Behind => {}
             }
         }
         let (_, first) = *calls.first()?;

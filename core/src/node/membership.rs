@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::{Action, Node, Phase};
-use crate::wire::{FromHub, ToHub, Welcome};
+use crate::wire::{Answer, Calls, FromHub, ToHub, Welcome};
 use crate::{Error, Result, Team};
 
 impl Node {
@@ -26,8 +26,18 @@ impl Node {
             FromHub::Summon { peer, route, tried } => self.link(peer, route, tried, false),
             FromHub::Audit { peer, sent, is_answer } => self.audited(peer, sent, is_answer),
             FromHub::Ask { team, number } => {
-                self.asked.push((team, number));
-                self.answer_hub();
+                self.asked.retain(|&call| call != (team, number));
+                if !self.report(team, number, None) {
+                    self.asked.push((team, number));
+                    if self.executor.is_in_collective() {
+                        let calls = Calls { team, members: Vec::new(), count: number };
+                        self.tell(ToHub::Report {
+                            calls,
+                            answers: vec![(self.rank(), Answer::Behind)],
+                            overdue: None,
+                        });
+                    }
+                }
             }
             FromHub::Left { leaver, farewell } if leaver < self.group.entries.len() => {
                 self.leavers.insert(leaver, (farewell, false));

@@ -84,6 +84,8 @@ pub enum Answer {
     Refused(String),
     /// It was too long ago.
     Forgotten,
+    /// It has not come that far, as an earlier call holds it up.
+    Behind,
 }
 
 /// The calls that a rank made in one team. `members` is empty for the whole group.

@@ -171,13 +171,15 @@ impl Simulator {
         self.turn(rank);
     }
 
-    /// Closes a rank's group, and runs until that has ended.
+    /// Closes a rank's group, runs until that has ended, and hangs up.
     pub fn close(&mut self, rank: Rank) -> Result<(), Error> {
         self.leave(rank);
-        self.run_until(|simulator| match simulator.nodes[rank].poll_closed(Waker::noop()) {
+        let result = self.run_until(|simulator| match simulator.nodes[rank].poll_closed(Waker::noop()) {
             Poll::Ready(failure) => Some(failure.map_or(Ok(()), |(error, _)| Err(error))),
             Poll::Pending => None,
-        })
+        });
+        self.kill(rank);
+        result
     }
 
     pub fn freeze(&mut self, process: Process) {

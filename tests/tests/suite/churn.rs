@@ -19,6 +19,7 @@ struct Record {
     steps: BTreeMap<u64, (Vec<usize>, Vec<u64>)>,
     /// For each number of recoveries, the members and the map of ranks.
     recoveries: BTreeMap<usize, (Vec<usize>, Vec<Option<usize>>)>,
+    served: Vec<Process>,
     endings: BTreeMap<Process, Result<(), Error>>,
 }
 
@@ -48,7 +49,7 @@ fn agree<K: Ord, V: PartialEq + Clone + std::fmt::Debug>(record: &mut BTreeMap<K
     assert_eq!(*record.entry(key).or_insert(value.clone()), value);
 }
 
-async fn train(job: &Job, driver: Arc<dyn Driver>, leaves_at: u64) -> Result<(), Error> {
+async fn train(job: &Job, process: Process, driver: Arc<dyn Driver>, leaves_at: u64) -> Result<(), Error> {
     let mut group = Elastic::on(driver, job.deadline).await?;
     let id = group.group().roster()[group.group().rank()].id;
     let mut state = input(id, u64::from(u32::MAX), job.len);
@@ -57,6 +58,7 @@ async fn train(job: &Job, driver: Arc<dyn Driver>, leaves_at: u64) -> Result<(),
             Err(Error::Deadline { .. }) => continue,
             synced => synced?,
         };
+        job.record.borrow_mut().served.push(process);
         let step = group.steps();
         let mut values = input(id, step, job.len);
         let contributors = match group.all_reduce(&mut values, Op::Avg).await {
@@ -123,7 +125,7 @@ fn run(seed: u64) -> Vec<&'static str> {
         let job = job.clone();
         let program = async move |process, driver| {
             let ending = match min_size {
-                Some(_) => train(&job, driver, leaves_at).await,
+                Some(_) => train(&job, process, driver, leaves_at).await,
                 None => work_and_recover(&job, driver).await,
             };
             job.record.borrow_mut().endings.insert(process, ending);
@@ -186,9 +188,18 @@ fn run(seed: u64) -> Vec<&'static str> {
 
     let record = job.record.borrow();
     for (process, ending) in &record.endings {
-        let is_orphan = |error: &Error| error.to_string().contains("held the group's state");
+        // Nothing that is done to one member may cost another its place. A newcomer can lose its own
+        // if nobody is left to give it the state, or if that takes too long.
+        let is_unserved = |error: &Error| {
+            let causes = [
+                "held the group's state",
+                "for its data in call 1, sync",
+                "for its data in call 1, broadcast",
+            ];
+            !record.served.contains(process) && causes.iter().any(|cause| error.to_string().contains(cause))
+        };
         assert!(
-            harmed.contains(process) || ending.as_ref().err().is_none_or(is_orphan),
+            harmed.contains(process) || ending.as_ref().err().is_none_or(is_unserved),
             "{process}: {ending:?}"
         );
     }

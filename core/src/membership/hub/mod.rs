@@ -274,7 +274,11 @@ impl Hub {
 
     fn report(&mut self, calls: Calls, answers: Vec<(Rank, Answer)>, overdue: Option<(Rank, Duration)>) {
         let Calls { team, members, count: number } = calls;
-        let known = self.surveys.remove(&(team, number));
+        // A missed deadline is judged by fresh answers, as a rank may have frozen since its last.
+        let known = self
+            .surveys
+            .remove(&(team, number))
+            .filter(|survey| overdue.is_none() || survey.overdue.is_some());
         let is_new = known.is_none();
         let mut survey = known.unwrap_or_else(|| {
             Survey::new(if members.is_empty() { (0..self.seats.len()).collect() } else { members })
