@@ -1,5 +1,6 @@
 //! What a rank asks for, what ranks compare, and what comes back.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -218,6 +219,22 @@ impl Team {
             rank: chosen.iter().take_while(|&&rank| rank != self.rank).count(),
             members: chosen.iter().map(|&rank| self.members[rank]).collect(),
         }
+    }
+
+    /// The team of `ranks`, in that order. `name` tells two teams of the same ranks apart.
+    pub fn subset(&self, name: &str, ranks: &[Rank]) -> Result<Self, String> {
+        let size = self.members.len();
+        if ranks.iter().filter(|&&rank| rank < size).collect::<BTreeSet<_>>().len() != ranks.len() {
+            return Err(format!("a sub-group needs different ranks below {size}, not {ranks:?}"));
+        }
+        let rank = ranks.iter().position(|&rank| rank == self.rank);
+        let words = [self.id, 0, ranks.len() as u64].into_iter().chain(ranks.iter().map(|&rank| rank as u64));
+        Ok(Self {
+            epoch: self.epoch,
+            id: crate::fingerprint(words.chain(name.bytes().map(u64::from))),
+            rank: rank.ok_or_else(|| format!("rank {} is not in the sub-group {ranks:?}", self.rank))?,
+            members: ranks.iter().map(|&rank| self.members[rank]).collect(),
+        })
     }
 }
 

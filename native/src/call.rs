@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use webccl_core::{CallId, Driver, Team};
+use webccl_core::{CallId, Driver, Outcome, Team};
 
 use crate::{Algorithm, Buffers, Error, Request, Result, Stats, Wire};
 
@@ -125,6 +125,25 @@ impl<B: Buffers + 'static> Future for Pending<B> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
         let id = self.guard.id.expect("a call is not polled after its end");
         let outcome = ready!(self.guard.driver.poll_call(id, None, context.waker()));
+        self.end(outcome)
+    }
+}
+
+impl<B: Buffers + 'static> Pending<B> {
+    /// Polls the call without lending this thread to it, and so returns at once.
+    pub fn poll_idle(&mut self, context: &mut Context) -> Poll<<Self as Future>::Output> {
+        let id = self.guard.id.expect("a call is not polled after its end");
+        let outcome = self.guard.driver.with_node(|node| {
+            let outcome = node.take_outcome(id);
+            if outcome.is_none() {
+                node.watch(id, context.waker());
+            }
+            outcome
+        });
+        outcome.map_or(Poll::Pending, |outcome| self.end(outcome))
+    }
+
+    fn end(&mut self, outcome: Outcome) -> Poll<<Self as Future>::Output> {
         self.guard.id = None;
         let buffers = outcome.buffers.and_then(|buffers| (buffers as Box<dyn Any>).downcast().ok());
         let buffers = *buffers.expect("a call returns the buffers that it was given");

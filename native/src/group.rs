@@ -20,6 +20,7 @@ use crate::{
 ///
 /// Dropping the last handle to a group closes it as [`Group::close`] does, blocking the thread, and
 /// prints a failure that no call has returned.
+#[derive(Clone)]
 pub struct Group {
     pub(crate) driver: Arc<dyn Driver>,
     pub(crate) formed: Arc<Welcome>,
@@ -270,6 +271,13 @@ impl Group {
         self.driver.with_node(|node| node.regroup(&self.team, self.deadline));
         self.driver.nudge();
         Self::on(self.driver.clone(), self.deadline).await
+    }
+
+    /// The sub-group of `ranks`, in that order. Only they call this, and nothing is sent. They must all give
+    /// the same `name`: equal names and ranks make the same sub-group.
+    pub fn subgroup(&self, name: &str, ranks: &[Rank]) -> Result<Self> {
+        let team = Arc::new(self.team.subset(name, ranks).map_err(Error::Refused)?);
+        Ok(Self { team, is_whole: false, ..self.clone() })
     }
 
     /// Ends the whole group, with an error that names this rank and `cause`. Returns the group's error.

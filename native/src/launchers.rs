@@ -61,6 +61,11 @@ pub fn settings() -> Result<Settings> {
             settings.rendezvous = Some(rendezvous(size)?);
         }
     }
+    tuned(settings)
+}
+
+/// Adds what the environment says about anything but the rank's place.
+pub fn tuned(mut settings: Settings) -> Result<Settings> {
     settings.kernels = parsed("WEBCCL_KERNELS", "device or host")?;
     settings.preferences.algorithm =
         parsed("WEBCCL_ALGORITHM", format_args!("one of {}", crate::Algorithm::names()))?;

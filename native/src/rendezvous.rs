@@ -42,6 +42,11 @@ impl Rendezvous {
         self.address.to_string()
     }
 
+    /// The same for processes that share a loopback. If it is for all ranks, `127.0.0.1` will do as the host.
+    pub fn machine() -> String {
+        crate::machine::identity()
+    }
+
     pub(crate) fn of_host(host: &str, port: u16, job: &str) -> Result<Self> {
         let scheme = if is_loopback(host) || launchers::flag("WEBCCL_INSECURE")? { "http" } else { "https" };
         let host =

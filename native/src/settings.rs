@@ -51,6 +51,14 @@ impl Settings {
         Ok(Self { url: webccl_web::page_url(), ..Self::default() })
     }
 
+    /// For a rank whose launcher has told it its place by other means. The rest is from the environment.
+    #[cfg(not(target_arch = "wasm32"))]
+    pub fn at(rendezvous: crate::Rendezvous, rank: Rank, size: usize) -> Result<Self> {
+        let place =
+            Self { rendezvous: Some(rendezvous), rank: Some(rank), size: Some(size), ..Self::default() };
+        crate::launchers::tuned(place)
+    }
+
     pub(crate) fn start(self, min_size: Option<usize>) -> Result<Arc<dyn Driver>> {
         let Self { rank, size, preferences, .. } = self;
         let [name, machine] = [&self.name, &self.machine].map(|text| text.clone().unwrap_or_default());
