@@ -1,0 +1,72 @@
+from typing import NamedTuple, Self, Unpack
+
+from . import _native
+from ._arrays import Arrays, Staged, describe, write_back
+from ._calls import Op, Options, in_place_or, prepare
+from ._closing import Closing, Membership
+from ._group import Group, Member
+from ._native import Stats
+
+
+class Reduced(NamedTuple):
+    """What an elastic all-reduce did."""
+
+    stats: Stats
+    contributors: list[Member]
+    """The members whose inputs are in the result."""
+
+
+class Elastic(Closing):
+    """A group that goes on while members join, leave and fail.
+
+    with webccl.Elastic.from_env() as elastic:
+        while elastic.steps < 1000:
+            elastic.sync(weights)
+            gradient = compute(weights)
+            elastic.all_reduce(gradient, "avg")
+            weights -= rate * gradient
+    """
+
+    def __init__(self, native: _native.Elastic) -> None:
+        self._native = native
+        self._membership = Membership(native.group())
+
+    @classmethod
+    def from_env(cls, min_size: int = 1, *, name: str | None = None) -> Self:
+        """Joins the elastic group that the environment names, or with nothing set, makes a group of one."""
+        return cls(_native.join_elastic(None, name, min_size))
+
+    @classmethod
+    def join(cls, url: str, min_size: int = 1, *, name: str | None = None) -> Self:
+        """Joins the elastic group of the hub at `url`. A newcomer should call `sync` at once."""
+        return cls(_native.join_elastic(url, name, min_size))
+
+    @property
+    def group(self) -> Group:
+        """The present membership, for its ranks and for ordinary calls, which are not retried."""
+        return Group(self._native.group())
+
+    @property
+    def steps(self) -> int:
+        """The all-reduces that the group has agreed on, from its start."""
+        return self._native.steps()
+
+    def set_deadline(self, seconds: float | None) -> None:
+        """From now on, a member that keeps this one waiting for longer is dropped."""
+        self._native.set_deadline(seconds)
+
+    def sync(self, state: Arrays) -> list[Member]:
+        """Admits those who wait to join, gives them the oldest member's `state`, and returns them."""
+        staged: Staged = []
+        newcomers = self._native.sync(describe(state, staged) or [])
+        write_back(staged)
+        return [Member(*member) for member in newcomers]
+
+    def all_reduce(
+        self, array: Arrays, op: Op = "sum", *, out: Arrays | None = None, **options: Unpack[Options]
+    ) -> Reduced:
+        """Combines all members' elements, or none. If members are lost, it tries again with the rest."""
+        call, staged = prepare("all-reduce", (0, 1), *in_place_or(array, out), {"op": op, **options})
+        stats, contributors = self._native.all_reduce(call)
+        write_back(staged)
+        return Reduced(stats, [Member(*member) for member in contributors])

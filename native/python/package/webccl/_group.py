@@ -1,0 +1,102 @@
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+from . import _native
+from ._arrays import Arrays, write_back
+from ._calls import Calls, Work, prepare
+from ._closing import Closing, Membership
+from ._native import Stats
+
+
+class Member(NamedTuple):
+    """Who a rank is. Unlike its rank, its `id` stays when others come and go."""
+
+    id: int
+    name: str
+
+
+class Group(Calls[Stats], Closing):
+    """The ranks that call collectives together, as one of them sees it. Failures raise `webccl.Error`."""
+
+    rank: int
+    """This rank's number, from 0."""
+    size: int
+    """The number of ranks."""
+    members: list[int]
+    """Each rank's number in the whole group, which is how errors name it."""
+    background: Calls[Work]
+    """The same calls, which begin at once and proceed on webccl's thread."""
+
+    def __init__(self, native: _native.Group, membership: Membership | None = None) -> None:
+        self._native = native
+        self._membership = membership
+        self.rank, self.members = native.rank, native.members
+        self.size = len(self.members)
+        self._place = self.rank, self.size
+        self.background = _Background(native, self._place)
+
+    @classmethod
+    def from_env(cls, *, name: str | None = None) -> Self:
+        """Joins the group that the environment names, or with nothing set, makes a group of one."""
+        native = _native.join(None, name)
+        return cls(native, Membership(native))
+
+    @classmethod
+    def join(cls, url: str, *, name: str | None = None) -> Self:
+        """Joins the group of the hub at `url`, as any free rank."""
+        native = _native.join(url, name)
+        return cls(native, Membership(native))
+
+    @property
+    def roster(self) -> list[Member]:
+        """Who each rank is."""
+        return [Member(*member) for member in self._native.roster()]
+
+    @property
+    def links(self) -> list[str | None]:
+        """What carries this rank's link to each other rank."""
+        return self._native.links()
+
+    def set_deadline(self, seconds: float | None) -> None:
+        """The deadline of this handle's calls that name none. `None` goes back to `WEBCCL_DEADLINE`."""
+        self._native.set_deadline(seconds)
+
+    def split(self, colour: int, key: int = 0) -> "Group":
+        """A collective that gives each rank the sub-group of those with its `colour`, ordered by `key`."""
+        return Group(self._native.split(colour, key))
+
+    def subgroup(self, name: str, ranks: Sequence[int]) -> "Group":
+        """The sub-group of `ranks`, in that order. Only they call this, all with the same `name`."""
+        return Group(self._native.subgroup(name, ranks))
+
+    def abort(self, cause: str) -> None:
+        """Ends the whole group, with an error that names this rank and `cause`."""
+        self._native.abort(cause)
+
+    def recover(self) -> tuple["Group", list[int | None]]:
+        """After a failure, gives the survivors that call it a new group, and each old rank's new number."""
+        native, ranks = self._native.recover()
+        return Group(native, self._membership), ranks
+
+    def _call(
+        self, collective: str, source: Arrays | None, target: Arrays | None, arguments: Mapping[str, object]
+    ) -> Stats:
+        call, staged = prepare(collective, self._place, source, target, arguments)
+        stats = self._native.run(call)
+        write_back(staged)
+        return stats
+
+    def __repr__(self) -> str:
+        return f"<webccl.Group, rank {self.rank} of {self.size}>"
+
+
+class _Background(Calls[Work]):
+    def __init__(self, native: _native.Group, place: tuple[int, int]) -> None:
+        self._native = native
+        self._place = place
+
+    def _call(
+        self, collective: str, source: Arrays | None, target: Arrays | None, arguments: Mapping[str, object]
+    ) -> Work:
+        call, staged = prepare(collective, self._place, source, target, arguments)
+        return Work(self._native.start(call), staged)

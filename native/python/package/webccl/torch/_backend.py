@@ -1,0 +1,236 @@
+"""torch's collectives as webccl's."""
+
+import math
+import sys
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch._C import _distributed_c10d as c10d
+from torch.distributed import ReduceOp
+
+import webccl
+from webccl._arrays import type_of
+
+from ._sparse import sum_sparse
+from ._work import Completer, Work
+
+_OPS: dict[object, webccl.Op] = {
+    ReduceOp.SUM: "sum",
+    ReduceOp.PRODUCT: "prod",
+    ReduceOp.MIN: "min",
+    ReduceOp.MAX: "max",
+    ReduceOp.AVG: "avg",
+    ReduceOp.BAND: "and",
+    ReduceOp.BOR: "or",
+    ReduceOp.BXOR: "xor",
+}
+
+Tensors = list[Tensor]
+Item = TypeVar("Item")
+
+
+class Backend(c10d.Backend):
+    """torch calls these methods by name. A call that is not `asyncOp` runs on the caller's thread."""
+
+    def __init__(self, group: webccl.Group) -> None:
+        super().__init__(group.rank, group.size)
+        self.group = group
+        self.completer = Completer()
+
+    def getBackendName(self) -> str:
+        return "webccl"
+
+    def shutdown(self) -> None:
+        if self.group._membership:
+            error = sys.exception()
+            self.group._membership.leave_aloud(error if isinstance(error, KeyboardInterrupt) else None)
+        self.completer.stop()
+
+    def abort(self) -> None:
+        self.group.abort("it aborted its process group")
+        self.shutdown()
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        self.group.set_deadline(timeout.total_seconds())
+
+    def _calls(self, opts: Any) -> webccl.Calls[Any]:
+        return self.group.background if opts.asyncOp else self.group
+
+    def _work(self, outputs: Tensors, *calls: webccl.Work | webccl.Stats) -> Work | None:
+        if calls and isinstance(calls[0], webccl.Stats):
+            return None
+        return Work(calls, outputs, self.completer)  # type: ignore[arg-type]
+
+    def allreduce(self, tensors: Tensors, opts: Any) -> Work | None:
+        tensor = _only(tensors)
+        if tensor.is_sparse:
+            return self.allreduce_sparse(tensors, opts)
+        return self._work(tensors, self._calls(opts).all_reduce(tensor, **_reduction(opts)))
+
+    def allreduce_sparse(self, tensors: Tensors, opts: Any) -> Work | None:
+        if _reduction(opts) != {"op": "sum"}:
+            raise ValueError("sparse tensors can only be summed")
+        sum_sparse(self.group, _only(tensors))
+        return self._work(tensors)
+
+    def allreduce_coalesced(self, tensors: Tensors, opts: Any) -> Work | None:
+        lists: dict[object, Tensors] = {}
+        for tensor in tensors:
+            lists.setdefault(tensor.dtype, []).append(tensor)
+        calls = self._calls(opts)
+        return self._work(tensors, *(calls.all_reduce(alike, **_reduction(opts)) for alike in lists.values()))
+
+    def reduce(self, tensors: Tensors, opts: Any) -> Work | None:
+        return self._work(
+            tensors, self._calls(opts).reduce(_only(tensors), root=opts.rootRank, **_reduction(opts))
+        )
+
+    def broadcast(self, tensors: Tensors, opts: Any) -> Work | None:
+        return self._work(tensors, self._calls(opts).broadcast(_plain(_only(tensors)), opts.rootRank))
+
+    def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any) -> Work | None:
+        shares, counts = _shares(_only(outputs))
+        return self._work(
+            outputs[0], self._calls(opts).all_gather(_plain(_only(inputs)), shares, counts=counts)
+        )
+
+    def all_gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work | None:
+        return self._work([output], self._calls(opts).all_gather(_plain(input), _plain(output)))
+
+    def allgather_coalesced(self, outputs: list[Tensors], inputs: Tensors, opts: Any) -> Work | None:
+        flat = [tensor for tensors in outputs for tensor in tensors]
+        if [tensor.numel() for tensor in flat] != [tensor.numel() for tensor in inputs] * self.group.size:
+            raise ValueError("each rank's list of outputs must have the sizes of the inputs")
+        return self._work(flat, self._calls(opts).all_gather(_shares(inputs)[0], _shares(flat)[0]))
+
+    def all_gather_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work | None:
+        calls, pairs = self._calls(opts), zip(inputs, outputs, strict=True)
+        return self._work(
+            outputs, *(calls.all_gather(_plain(input), _plain(output)) for input, output in pairs)
+        )
+
+    def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any) -> Work | None:
+        own = outputs[0] if outputs else []
+        shares, counts = _shares(own)
+        return self._work(
+            own, self._calls(opts).gather(_plain(_only(inputs)), shares, opts.rootRank, counts=counts)
+        )
+
+    def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work | None:
+        return self._work([output], self._calls(opts).gather(_plain(input), _plain(output), opts.rootRank))
+
+    def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any) -> Work | None:
+        shares, counts = _shares(inputs[0] if inputs else [])
+        return self._work(
+            outputs, self._calls(opts).scatter(shares, _plain(_only(outputs)), opts.rootRank, counts=counts)
+        )
+
+    def reduce_scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any) -> Work | None:
+        shares = _only(inputs)
+        counts = [share.numel() for share in shares]
+        return self._work(
+            outputs,
+            self._calls(opts).reduce_scatter(shares, _only(outputs), counts=counts, **_reduction(opts)),
+        )
+
+    def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any) -> Work | None:
+        return self._work([output], self._calls(opts).reduce_scatter(input, output, **_reduction(opts)))
+
+    def reduce_scatter_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work | None:
+        calls, pairs = self._calls(opts), zip(inputs, outputs, strict=True)
+        return self._work(outputs, *(calls.reduce_scatter(*pair, **_reduction(opts)) for pair in pairs))
+
+    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work | None:
+        (sent, counts), (received, receive_counts) = _shares(inputs), _shares(outputs)
+        return self._work(
+            outputs,
+            self._calls(opts).all_to_all(sent, received, counts=counts, receive_counts=receive_counts),
+        )
+
+    def all_to_all_single(
+        self, output: Tensor, input: Tensor, output_rows: list[int], input_rows: list[int], opts: Any
+    ) -> Work | None:
+        sent, received = _plain(input), _plain(output)
+        counts = receive_counts = None
+        if input_rows or output_rows:
+            counts, receive_counts = self._counts(sent, input_rows), self._counts(received, output_rows)
+        return self._work(
+            [output],
+            self._calls(opts).all_to_all(sent, received, counts=counts, receive_counts=receive_counts),
+        )
+
+    def _counts(self, tensor: Tensor, rows: list[int]) -> list[int]:
+        size, row = self.group.size, math.prod(tensor.shape[1:])
+        return [count * row for count in rows or [len(tensor) // size] * size]
+
+    def barrier(self, opts: Any) -> Work | None:
+        return self._work([], self._calls(opts).barrier(deadline=_deadline(opts)))
+
+    def monitored_barrier(self, opts: Any, wait_all_ranks: bool) -> None:
+        self.group.barrier(deadline=_deadline(opts))
+
+    def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
+        return Work([self.group.background.send(_plain(_only(tensors)), peer, tag)], tensors, None)
+
+    def recv(self, tensors: Tensors, peer: int | None, tag: int) -> Work:
+        return Work([self.group.background.receive(_plain(_only(tensors)), peer, tag)], tensors, None)
+
+    def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
+        return self.recv(tensors, None, tag)
+
+
+def backend_of(process_group: dist.ProcessGroup | None) -> Backend | None:
+    process_group = process_group or dist.distributed_c10d._get_default_group()
+    for device in process_group._device_types:
+        backend = process_group._get_backend(device)
+        # TORCH_DISTRIBUTED_DEBUG=DETAIL wraps it.
+        if isinstance(backend := getattr(backend, "wrapped_pg", backend), Backend):
+            return backend
+    return None
+
+
+def require_backend(process_group: dist.ProcessGroup | None) -> Backend:
+    if backend := backend_of(process_group):
+        return backend
+    raise ValueError(f"the process group's back end is {dist.get_backend(process_group)}, not webccl")
+
+
+def group_of(process_group: dist.ProcessGroup | None = None) -> webccl.Group:
+    """The group under a process group, or under the default one. Their calls share one order."""
+    return require_backend(process_group).group
+
+
+def _deadline(opts: Any) -> float | None:
+    seconds: float = opts.timeout.total_seconds()
+    return seconds if seconds > 0 else None
+
+
+def _only(items: Sequence[Item]) -> Item:
+    if len(items) != 1:
+        raise ValueError(f"a call takes one tensor from each rank, not {len(items)}")
+    return items[0]
+
+
+def _reduction(opts: Any) -> dict[str, Any]:
+    reduction = opts.reduceOp
+    kind = reduction.op
+    if kind == ReduceOp.PREMUL_SUM:
+        return {"op": "sum", "scale": float(reduction.factor)}
+    return {"op": _OPS[kind]}
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    """A view that webccl can move, also of the types that it cannot reduce."""
+    if type_of(tensor.dtype):
+        return tensor
+    return torch.view_as_real(tensor) if tensor.is_complex() else tensor.view(torch.uint8)
+
+
+def _shares(tensors: Tensors) -> tuple[Tensors, list[int] | None]:
+    """A list with a tensor for each rank, and their counts."""
+    shares = [_plain(tensor) for tensor in tensors]
+    return shares, [share.numel() for share in shares] or None

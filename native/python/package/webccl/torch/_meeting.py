@@ -1,0 +1,86 @@
+"""How the ranks of a torch process group find each other."""
+
+import ipaddress
+import socket
+import time
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+import torch.distributed as dist
+
+from webccl import Group, _native
+from webccl._closing import Membership
+
+from ._backend import Backend, backend_of
+
+# A group that `webccl://` has joined, and that torch has yet to ask for.
+_joined: list[Group] = []
+
+
+def rendezvous_by_webccl(url: str, **_: object) -> Iterator[tuple[dist.Store, int, int]]:
+    """`init_method="webccl://"`: meets as `Group.from_env` does. The store is this process's alone."""
+    group = Group.from_env()
+    _joined.append(group)
+    yield dist.HashStore(), group.rank, group.size
+
+
+def create_backend(options: Any, _: object) -> Backend:
+    seconds = options.timeout.total_seconds()
+    if _joined:
+        group = _joined.pop()
+    elif options.global_ranks_in_group and (world := backend_of(None)):
+        group = world.group.subgroup(options.group_id, options.global_ranks_in_group)
+    else:
+        native = _meet(options.store, options.group_rank, options.group_size, seconds)
+        group = Group(native, Membership(native))
+    group.set_deadline(seconds)
+    return Backend(group)
+
+
+def _meet(store: dist.Store, rank: int, size: int, seconds: float) -> _native.Group:
+    """Rank 0 hosts the hub. Anyone can read the store, so it gets the address and never the token."""
+    if rank > 0:
+        store.set(f"machine/{rank}", _native.machine())
+        [invitation] = _take(store, {0: f"hub/{rank}"}, seconds)
+        address, job = invitation.split()
+        return _native.visit(address, job, rank, size, seconds)
+
+    guests, job = range(1, size), uuid.uuid4().hex
+    machines = _take(store, {guest: f"machine/{guest}" for guest in guests}, seconds)
+    is_spread = any(machine != _native.machine() for machine in machines)
+
+    def publish(address: str) -> None:
+        for guest in guests:
+            store.set(f"hub/{guest}", f"{address} {job}")
+
+    return _native.host(_own_name(store) if is_spread else "127.0.0.1", job, size, seconds, publish)
+
+
+def _take(store: dist.Store, keys: dict[int, str], seconds: float) -> list[str]:
+    """Waits for a value from each rank, and removes it, since the store may serve a later group too."""
+    start = time.monotonic()
+    # The store's own wait is deaf to Ctrl-C, and does not say who is late.
+    while keys and not store.check(list(keys.values())):
+        waited = time.monotonic() - start
+        if waited > seconds:
+            late = ", ".join(f"rank {rank}" for rank, key in keys.items() if not store.check([key]))
+            raise dist.DistStoreError(f"waited {seconds:g} s for {late} to join the process group")
+        time.sleep(min(0.002 + waited / 10, 0.2))
+    values = [store.get(key).decode() for key in keys.values()]
+    for key in keys.values():
+        store.delete_key(key)
+    return values
+
+
+def _own_name(store: dist.Store) -> str:
+    """This machine's address on the network by which the ranks reach the store."""
+    while isinstance(store, dist.PrefixStore):
+        store = store.underlying_store
+    if not isinstance(store, dist.TCPStore):
+        return socket.gethostname()
+    family, kind, _, _, address = socket.getaddrinfo(store.host, store.port, type=socket.SOCK_DGRAM)[0]
+    with socket.socket(family, kind) as probe:
+        probe.connect(address)  # Only looks up the route.
+        own: str = probe.getsockname()[0]
+    return socket.gethostname() if ipaddress.ip_address(own).is_loopback else own
