@@ -52,4 +52,6 @@ pub use webccl_core::wire::Member;
 pub use webccl_core::{
     Collective, Error, LinkKind, MAX_RANKS, Rank, ReducedOn, Request, Result, Signature, Stats,
 };
+#[cfg(all(feature = "cuda", not(target_arch = "wasm32")))]
+pub use webccl_cuda as cuda;
 pub use webccl_shaders::{Gpu, GpuSlice, wgpu};

@@ -8,7 +8,7 @@ use pollster::block_on;
 use webccl::{Algorithm, DType, Gpu, Group, Op, ReducedOn, Settings};
 
 use crate::serve::{HubOptions, invitation};
-use crate::tensor::Tensor;
+use crate::tensor::{Device, Tensor};
 
 const COUNT: usize = 1_000_003;
 
@@ -90,7 +90,7 @@ fn is_right(size: usize, sum: f32, index: usize) -> bool {
 }
 
 async fn run_rank(settings: Settings, gpu: Option<&Gpu>) -> Result<Vec<(Algorithm, Reports)>> {
-    let mut tensor = Tensor::new(gpu, DType::F32, COUNT)?;
+    let mut tensor = Tensor::new(gpu.cloned().map(Device::Wgpu).as_ref(), DType::F32, COUNT)?;
     let group = Group::with_settings(settings).await?;
     let mut results = Vec::new();
     for algorithm in group

@@ -25,8 +25,7 @@ enum Command {
     Serve(serve::Serve),
     AllReduce(checkpoint::AllReduce),
     Bench(bench::Bench),
-    /// List the GPU adapters and what each can do
-    Info,
+    Info(info::Info),
 }
 
 /// Runs a command line, whose first word is the program's name, and returns its exit code.
@@ -52,7 +51,7 @@ fn execute(command: Command) -> Result<u8> {
         Command::Serve(serve) => block_on(serve.execute()),
         Command::AllReduce(all_reduce) => block_on(all_reduce.execute()),
         Command::Bench(bench) => block_on(bench.execute()),
-        Command::Info => block_on(info::execute()),
+        Command::Info(info) => block_on(info.execute()),
     }
     .map(|()| 0)
 }

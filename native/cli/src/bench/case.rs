@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use webccl::{Collective, DType, Gpu, Group, Op, Rank, Request, Stats, Wire};
+use webccl::{Collective, DType, Group, Op, Rank, Request, Stats, Wire};
 
 use super::pattern::Pattern;
-use crate::tensor::Tensor;
+use crate::tensor::{Device, Tensor};
 
 const ROOT: Rank = 0;
 
@@ -24,7 +24,7 @@ pub struct Case<'g> {
 impl<'g> Case<'g> {
     pub fn new(
         group: &'g Group,
-        gpu: Option<&Gpu>,
+        gpu: Option<&Device>,
         collective: Collective,
         element: (DType, Op),
         wire: Wire,

@@ -8,10 +8,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde::Serialize;
-use webccl::{Algorithm, Collective, DType, Gpu, Group, Op, ReducedOn, Wire};
+use webccl::{Algorithm, Collective, DType, Group, Op, ReducedOn, Wire};
 
 use self::case::Case;
-use crate::tensor::Memory;
+use crate::tensor::{Device, Memory};
 
 const BATCHES: usize = 9;
 const BATCH_SECONDS: f64 = 0.03;
@@ -85,9 +85,7 @@ impl Bench {
         let print =
             |line: String| if group.rank() == 0 { writeln!(std::io::stdout(), "{line}") } else { Ok(()) };
         if !self.json {
-            let place = gpu
-                .as_ref()
-                .map_or("host memory".into(), |gpu| crate::info::describe(&gpu.device().adapter_info()));
+            let place = gpu.as_ref().map_or("host memory".into(), Device::to_string);
             let columns = |[a, b, c, d]: [&str; 4]| format!("{a:>11}{b:>8}{c:>8}{d:>7}");
             print(format!(
                 "# {collective} on {} ranks; rank 0 uses {place}\n#{:44}{:^34}{:^34}",
@@ -141,7 +139,13 @@ impl Bench {
         Ok(wrong)
     }
 
-    async fn measure(&self, group: &Group, gpu: Option<&Gpu>, bytes: usize, in_place: bool) -> Result<Row> {
+    async fn measure(
+        &self,
+        group: &Group,
+        gpu: Option<&Device>,
+        bytes: usize,
+        in_place: bool,
+    ) -> Result<Row> {
         let mut case = Case::new(
             group,
             gpu,

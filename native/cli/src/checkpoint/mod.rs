@@ -10,11 +10,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use webccl::{DType, Gpu, Group, Op, ReducedOn, Settings};
+use webccl::{DType, Group, Op, ReducedOn, Settings};
 
 use self::file::{Entry, Input, Output};
 use crate::counted;
-use crate::tensor::{Memory, Tensor};
+use crate::tensor::{Device, Memory, Tensor};
 
 /// Tensors of one type are reduced together, this many bytes at a time, whatever the files' size.
 const BATCH_BYTES: u64 = 8 << 20;
@@ -106,7 +106,7 @@ impl AllReduce {
 /// The last batch's buffer, if it has the right length.
 fn sized<'a>(
     last: &'a mut Option<Tensor>,
-    gpu: Option<&Gpu>,
+    gpu: Option<&Device>,
     dtype: DType,
     len: usize,
 ) -> Result<&'a mut Tensor> {

@@ -14,6 +14,8 @@
 //! assert_eq!(sums, [3.0; 3]);
 //! ```
 
+pub mod samples;
+
 use std::io::Write;
 use std::panic::resume_unwind;
 

@@ -1,0 +1,117 @@
+//! `webccl info`: what this machine has, and whether it computes rightly.
+
+mod conformance;
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use webccl::wgpu;
+
+use crate::tensor::Device;
+
+const REDUCES: &str = "  reduces all but f64 and integer avg, which pass through the host";
+
+/// List the GPU adapters and CUDA devices, and what each can do
+#[derive(clap::Args)]
+pub struct Info {
+    /// Instead, check that the default adapter and CUDA device give the same bits as the host
+    #[arg(long)]
+    check: bool,
+}
+
+impl Info {
+    pub async fn execute(self) -> Result<()> {
+        let out = &mut std::io::stdout();
+        if self.check {
+            return check(out).await;
+        }
+        writeln!(out, "Host: reduces every type with every operation")?;
+        list_adapters(out).await?;
+        list_cuda_devices(out)
+    }
+}
+
+async fn list_adapters(out: &mut impl Write) -> Result<()> {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    let adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    for (index, adapter) in adapters.iter().enumerate() {
+        let (info, limits) = (adapter.get_info(), adapter.limits());
+        writeln!(out, "Adapter {index}: {}", describe(&info))?;
+        writeln!(out, "  driver: {} {}", info.driver, info.driver_info)?;
+        writeln!(out, "  largest buffer: {} MiB", limits.max_buffer_size >> 20)?;
+        if adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS) {
+            writeln!(out, "{REDUCES}")?;
+        } else {
+            writeln!(out, "  has no compute shaders")?;
+        }
+    }
+    if adapters.is_empty() {
+        writeln!(out, "No GPU adapter was found, so ranks here use host memory")?;
+    }
+    Ok(())
+}
+
+#[cfg(feature = "cuda")]
+fn list_cuda_devices(out: &mut impl Write) -> Result<()> {
+    use webccl::cuda::Cuda;
+    let count = match Cuda::count() {
+        Ok(count) => count,
+        Err(cause) => return Ok(writeln!(out, "CUDA: {cause}")?),
+    };
+    for ordinal in 0..count {
+        match Cuda::device(ordinal) {
+            Ok(cuda) => {
+                let (nvrtc, target) = cuda.compiler();
+                let (major, minor) = nvrtc.version;
+                writeln!(out, "CUDA device {ordinal}: {}", cuda.name())?;
+                writeln!(out, "  kernels: compiled for {target} by NVRTC {major}.{minor}\n{REDUCES}")?;
+            }
+            Err(cause) => writeln!(out, "CUDA device {ordinal} cannot be used: {cause}")?,
+        }
+    }
+    Ok(())
+}
+
+#[cfg(not(feature = "cuda"))]
+fn list_cuda_devices(out: &mut impl Write) -> Result<()> {
+    Ok(writeln!(out, "CUDA: {}", crate::tensor::WITHOUT_CUDA)?)
+}
+
+/// Prints a line for each interface and one for all together, which starts with its verdict.
+async fn check(out: &mut impl Write) -> Result<()> {
+    let (wgpu, cuda) = (Device::wgpu().await, Device::cuda());
+    let alone = |device: &Device| (device.to_string(), conformance::check([Some(device); 3]));
+    let mixed = || {
+        let devices = [cuda.as_ref().ok(), wgpu.as_ref().ok(), None];
+        let names =
+            ["CUDA", "wgpu"].into_iter().zip(devices).map(|(name, device)| device.map_or("host", |_| name));
+        (format!("ranks on {} and host", names.collect::<Vec<_>>().join(", ")), conformance::check(devices))
+    };
+    let (mut passed, mut failed) = (0, 0);
+    for name in ["wgpu", "CUDA", "mixed"] {
+        let outcome = match name {
+            "wgpu" => wgpu.as_ref().map(alone),
+            "CUDA" => cuda.as_ref().map(alone),
+            _ => wgpu.as_ref().or(cuda.as_ref()).map(|_| mixed()),
+        };
+        match outcome {
+            Ok((subject, Ok(summary))) => {
+                passed += 1;
+                writeln!(out, "passed   {name}: {subject}: {summary}")?
+            }
+            Ok((subject, Err(error))) => {
+                failed += 1;
+                writeln!(out, "FAILED   {name}: {subject}: {error:#}")?
+            }
+            Err(cause) => writeln!(out, "SKIPPED  {name}: {cause}")?,
+        }
+    }
+    ensure!(failed == 0, "a GPU failed the check; WEBCCL_KERNELS=host keeps arithmetic off it");
+    ensure!(passed > 0, "there is no GPU to check");
+    Ok(())
+}
+
+pub fn describe(info: &wgpu::AdapterInfo) -> String {
+    let emulated = if info.device_type == wgpu::DeviceType::Cpu { ", emulated on the CPU" } else { "" };
+    format!("{} ({:?}{emulated})", info.name, info.backend)
+}

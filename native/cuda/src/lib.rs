@@ -1,0 +1,15 @@
+//! CUDA memory in webccl's calls. The driver and NVRTC are loaded at run time, so building needs no toolkit.
+//!
+//! [`lend`] takes a cudarc slice, and [`Cuda::raw`] any device pointer.
+
+mod buffer;
+mod device;
+mod driver;
+pub mod kernel;
+mod lent;
+mod stages;
+
+pub use buffer::CudaBuffer;
+pub use cudarc;
+pub use device::Cuda;
+pub use lent::{Lent, lend};
