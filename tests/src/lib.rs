@@ -3,6 +3,8 @@
 pub mod actor;
 pub mod browser;
 pub mod case;
+#[cfg(target_os = "linux")]
+pub mod cuda;
 pub mod hosts;
 pub mod process;
 pub mod reference;

@@ -10,6 +10,8 @@ mod churn;
 mod collectives;
 mod commands;
 mod compression;
+#[cfg(target_os = "linux")]
+mod cuda;
 mod elastic;
 mod faults;
 mod gpu;

@@ -1,13 +1,15 @@
+use std::collections::HashSet;
+
 use naga::back::{hlsl, msl, pipeline_constants, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use strum::VariantArray;
 use webccl::{CustomOp, DType, Operator, Wire};
-use webccl_core::arithmetic::Kernel;
+use webccl_core::arithmetic::{Kernel, Shader};
 use webccl_tests::reference::operations;
 
-#[test]
-fn every_variant_is_valid_in_a_browser_and_translates_to_spirv_msl_and_hlsl() {
-    let mut variants = std::collections::HashSet::new();
+/// Every built-in variant, and a custom one for each type.
+pub fn variants() -> HashSet<Shader> {
+    let mut variants = HashSet::new();
     for &dtype in DType::VARIANTS {
         let name = match dtype {
             DType::F32 => "f32",
@@ -28,8 +30,12 @@ fn every_variant_is_valid_in_a_browser_and_translates_to_spirv_msl_and_hlsl() {
         }
     }
     assert_eq!(variants.len(), 3 * 6 + 8 * 7 + 3 + 13 + 5 * 3);
+    variants
+}
 
-    for shader in variants {
+#[test]
+fn every_variant_is_valid_in_a_browser_and_translates_to_spirv_msl_and_hlsl() {
+    for shader in variants() {
         let source = webccl_shaders::source(&shader);
         let module = naga::front::wgsl::parse_str(&source)
             .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
