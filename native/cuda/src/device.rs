@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use webccl_core::arithmetic::Shader;
 use webccl_core::memory::{Device, Stages};
 
@@ -22,6 +22,7 @@ struct Shared {
     compiler: Nvrtc,
     target: Target,
     kernels: Mutex<HashMap<Shader, Function>>,
+    submitting: Mutex<()>,
 }
 
 /// The core tells devices apart by the address of this handle, so each has just one.
@@ -46,8 +47,15 @@ impl Cuda {
         }
         let context = Context::primary(ordinal)?;
         let (compiler, target) = Nvrtc::find(driver::version()?, context.architecture()?)?;
-        let shared =
-            Shared { ordinal, name: context.name()?, context, compiler, target, kernels: Mutex::default() };
+        let shared = Shared {
+            ordinal,
+            name: context.name()?,
+            context,
+            compiler,
+            target,
+            kernels: Mutex::default(),
+            submitting: Mutex::default(),
+        };
         let cuda = Self(Box::leak(Box::new(shared)));
         opened.insert(ordinal, Arc::new(cuda));
         Ok(cuda)
@@ -70,6 +78,11 @@ impl Cuda {
 
     pub(crate) fn context(self) -> Context {
         self.0.context
+    }
+
+    /// Held while a batch is being queued.
+    pub(crate) fn submitting(self) -> MutexGuard<'static, ()> {
+        self.0.submitting.lock()
     }
 
     pub(crate) fn handle(self) -> Arc<dyn Device> {

@@ -101,8 +101,14 @@ impl Context {
         Ok(Current(self, PhantomData))
     }
 
-    /// Frees a handle. That fails only once the context is broken, which later calls report.
-    fn free(self, call: impl FnOnce() -> CUresult) {
+    /// Waits for all work on the device.
+    pub fn synchronize(self) {
+        // SAFETY: it takes no arguments.
+        self.tidy(|| unsafe { sys::cuCtxSynchronize() });
+    }
+
+    /// Makes a call that fails only once the context is broken, when no work runs and later calls say so.
+    fn tidy(self, call: impl FnOnce() -> CUresult) {
         if let Ok(_current) = self.enter() {
             call();
         }
@@ -165,7 +171,7 @@ impl Event {
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: this owns the event, and waits that are queued on it outlive it.
-        self.0.free(|| unsafe { sys::cuEventDestroy_v2(self.1) });
+        self.0.tidy(|| unsafe { sys::cuEventDestroy_v2(self.1) });
     }
 }
 
@@ -228,7 +234,7 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         // SAFETY: this owns the stream.
-        self.0.free(|| unsafe {
+        self.0.tidy(|| unsafe {
             sys::cuStreamSynchronize(self.1);
             sys::cuStreamDestroy_v2(self.1)
         });
@@ -275,7 +281,7 @@ impl DeviceBytes {
 impl Drop for DeviceBytes {
     fn drop(&mut self) {
         // SAFETY: this owns the memory, and whoever queued work on it has waited for that.
-        self.context.free(|| unsafe { sys::cuMemFree_v2(self.address) });
+        self.context.tidy(|| unsafe { sys::cuMemFree_v2(self.address) });
     }
 }
 
@@ -304,7 +310,7 @@ impl PinnedBytes {
 impl Drop for PinnedBytes {
     fn drop(&mut self) {
         // SAFETY: this owns the memory, and whoever queued work on it has waited for that.
-        self.0.free(|| unsafe { sys::cuMemFreeHost(self.1.cast()) });
+        self.0.tidy(|| unsafe { sys::cuMemFreeHost(self.1.cast()) });
     }
 }
 

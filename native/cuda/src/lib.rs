@@ -3,6 +3,7 @@
 //! [`lend`] takes a cudarc slice, and [`Cuda::raw`] any device pointer.
 
 mod buffer;
+mod claim;
 mod device;
 mod driver;
 pub mod kernel;

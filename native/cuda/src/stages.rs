@@ -7,13 +7,13 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use webccl_core::memory::{Batch, Spot, Stages, Transfer};
 
 use crate::Cuda;
-use crate::buffer::{Extent, Owner};
+use crate::buffer::Extent;
+use crate::claim::Use;
 use crate::driver::{Current, DeviceBytes, Event, PinnedBytes, Stream};
 
 pub struct CudaStages {
@@ -34,8 +34,8 @@ struct Stage {
     /// Recorded at the end of each stream's part. A wait holds on to the record that it was queued after.
     progress: Event,
     has_uploads: bool,
-    /// The callers' memory that the running batch uses.
-    owners: Vec<Owner>,
+    /// Of the callers' memory, by the running batch.
+    uses: Vec<Use>,
 }
 
 impl CudaStages {
@@ -49,7 +49,7 @@ impl CudaStages {
                 download: PinnedBytes::new(current, Batch::TRANSFER_BYTES as usize)?,
                 progress: Event::new(current)?,
                 has_uploads: false,
-                owners: Vec::new(),
+                uses: Vec::new(),
             })
         };
         Ok(Self {
@@ -62,48 +62,43 @@ impl CudaStages {
     }
 }
 
-fn extent(spot: &Spot) -> Option<&Extent> {
-    if let Spot::Caller(buffer, _) = spot { buffer.downcast_ref() } else { None }
-}
-
 impl Stage {
-    /// Keeps the callers' buffers allocated, and holds the stream until their own work on them has ended.
-    fn acquire(&mut self, current: &Current, stream: &Stream, batch: &Batch) -> Result<(), String> {
-        let transfers = batch.before.iter().chain(&batch.after);
-        let mut extents: Vec<_> =
-            transfers.flat_map(|copy| [&copy.from, &copy.to]).filter_map(extent).collect();
-        extents.sort_unstable_by_key(|&extent| std::ptr::from_ref(extent));
-        extents.dedup_by_key(|extent| std::ptr::from_ref(*extent));
-        for Extent { owner, ready, .. } in extents {
-            self.owners.push(owner.upgrade().ok_or("a CUDA buffer was dropped during its call")?);
-            ready.iter().map(Arc::as_ref).try_for_each(|ready| stream.wait(current, ready))?;
-        }
-        Ok(())
-    }
-
-    /// A spot's address, and the addresses of the buffer that it is in.
-    fn locate(&self, spot: &Spot) -> Result<(u64, Range<u64>), String> {
-        let within = |bytes: &DeviceBytes, offset: u32| {
-            (bytes.addresses().start + u64::from(offset), bytes.addresses())
-        };
-        Ok(match *spot {
-            Spot::Caller(_, address) => {
-                (address, extent(spot).ok_or("the buffer is not CUDA's")?.addresses.clone())
+    /// A spot's address, and the addresses around it that the batch may use. The stream is held until the
+    /// caller's own work on them has ended.
+    fn acquire(
+        &mut self,
+        current: &Current,
+        stream: &Stream,
+        spot: &Spot,
+    ) -> Result<(u64, Range<u64>), String> {
+        let (bytes, offset) = match spot {
+            Spot::Work(offset) => (&self.work, offset),
+            Spot::Download(offset) => (&self.outgoing, offset),
+            Spot::Caller(buffer, address) => {
+                let Extent { addresses, ready, permit } =
+                    buffer.downcast_ref().ok_or("the buffer is not CUDA's")?;
+                // A buffer is gone only if its call is, so nothing will miss the copy.
+                let Some(in_use) = permit.begin() else { return Ok((*address, 0..0)) };
+                if self.uses.last().is_none_or(|last| !Use::ptr_eq(last, &in_use)) {
+                    self.uses.push(in_use);
+                    ready.iter().try_for_each(|ready| stream.wait(current, ready))?;
+                }
+                return Ok((*address, addresses.clone()));
             }
-            Spot::Work(offset) => within(&self.work, offset),
-            Spot::Download(offset) => within(&self.outgoing, offset),
-        })
+        };
+        Ok((bytes.addresses().start + u64::from(*offset), bytes.addresses()))
     }
 
-    fn copy(&self, current: &Current, stream: &Stream, transfers: &[Transfer]) -> Result<(), String> {
+    fn copy(&mut self, current: &Current, stream: &Stream, transfers: &[Transfer]) -> Result<(), String> {
         for Transfer { from, to, len } in transfers {
             // A transfer is widened to whole words. The bytes that this adds beside a caller's buffer may
             // be unallocated, or in use on another stream, so they are left out again.
-            let ((from, source), (to, target)) = (self.locate(from)?, self.locate(to)?);
+            let ((from, source), (to, target)) =
+                (self.acquire(current, stream, from)?, self.acquire(current, stream, to)?);
             let start = source.start.saturating_sub(from).max(target.start.saturating_sub(to));
             let end = u64::from(*len).min(source.end.saturating_sub(from)).min(target.end.saturating_sub(to));
             if start < end {
-                // SAFETY: both ranges are in device memory that this stage holds until its batch has ended.
+                // SAFETY: both ranges are in device memory that this stage owns or holds a use of.
                 unsafe { stream.copy(current, from + start, to + start, end - start) }?;
             }
         }
@@ -134,7 +129,7 @@ impl Stages for CudaStages {
             kernels.wait(current, &stage.progress)?;
         }
 
-        stage.acquire(current, kernels, batch)?;
+        let _submitting = cuda.submitting();
         stage.copy(current, kernels, &batch.before)?;
         if let Some(kernel) = kernel {
             // SAFETY: the work buffer outlives the streams.
@@ -166,6 +161,6 @@ impl Stages for CudaStages {
     fn release(&mut self, stage: usize) {
         let stage = &mut self.stages[stage];
         stage.has_uploads = false;
-        stage.owners.clear();
+        stage.uses.clear();
     }
 }

@@ -106,15 +106,22 @@ fn a_dropped_or_forgotten_call_never_outlives_its_memory_and_a_group_frees_its_o
         assert!(group.close().await.unwrap_err().to_string().contains("dropped a call"));
     });
     on_device(1, async |group| {
-        let mut slice = busy_slice();
-        let mut lent = lend(&mut slice);
-        let mut call = group.broadcast_local(&[8_u32; 1000], &mut lent);
-        assert!((&mut call).now_or_never().is_none());
-        std::mem::forget(call);
-        drop(lent);
-        assert!(slice.is_empty());
-        drop(slice);
+        // More calls than there are stages, so that the last has not been submitted when its slice is freed.
+        let mut slices = [(); 6].map(|()| busy_slice());
+        let mut loans = slices.each_mut().map(lend);
+        for lent in &mut loans {
+            let mut call = group.broadcast_local(&[8_u32; 1000], lent);
+            assert!((&mut call).now_or_never().is_none());
+            std::mem::forget(call);
+        }
+        drop(loans);
+        assert!(slices.iter().all(|slice| slice.len() == 1000));
+        drop(slices);
         stream.synchronize().unwrap();
+        let mut other = busy_slice();
+        stream.synchronize().unwrap();
+        group.broadcast_local(&[9_u32; 1000], lend(&mut other)).await.unwrap();
+        assert_eq!(stream.clone_dtoh(&other).unwrap(), [9; 1000]);
         group.abort("the test is over");
     });
     stream.synchronize().unwrap();
