@@ -262,6 +262,8 @@ pub struct Stats {
     pub call: u64,
     /// The algorithm that ran.
     pub algorithm: Algorithm,
+    /// The rings that it used, if it is `ring`, and otherwise 1.
+    pub channels: u8,
     /// The longest chain of messages in the algorithm, each waiting for the one before.
     pub steps: usize,
     /// The segments that each chunk was cut into.

@@ -4,6 +4,9 @@
 //! [`Node`] wraps the executor and the rank's side of [`membership`]: a driver feeds it frames and
 //! ticks, and carries out what it asks for. Applications use the `webccl` crate.
 
+// `www/build` compiles for size, all but the kernels.
+#![cfg_attr(bundle, feature(optimize_attribute))]
+
 pub mod algorithms;
 pub mod arithmetic;
 mod call;

@@ -2,56 +2,82 @@
 //! for whatever else wakes it.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
+use std::time::Duration;
 
-use futures::channel::mpsc::{Receiver, Sender, channel};
-use futures::future::{AbortHandle, abortable};
-use futures::{FutureExt, StreamExt};
-use gloo_timers::future::TimeoutFuture;
+use futures::FutureExt;
+use futures::future::{AbortHandle, abortable, join};
 use send_wrapper::SendWrapper;
+use wasm_bindgen::JsValue;
 use wasm_bindgen_futures::spawn_local;
-use web_sys::{WebSocket, console};
+use web_sys::console;
 use webccl_core::membership::TICK;
 use webccl_core::memory::Buffers;
 use webccl_core::plan::{Figures, Preferences};
-use webccl_core::wire::handshake::{Credentials, LinkId, Purpose};
-use webccl_core::wire::{
-    Address, FromHub, Joining, MAX_CONTROL, MAX_FRAME, ToHub, decode, encode, is_loopback,
-};
-use webccl_core::{Action, CallId, Closing, Error, Node, Outcome, Rank, ReducedOn, Result, Turn};
+use webccl_core::wire::handshake::{self, Credentials, LinkId, Purpose};
+use webccl_core::wire::{Address, FromHub, Joining, MAX_CONTROL, MAX_FRAME, ToHub, decode, encode};
+use webccl_core::{Action, CallId, Closing, Error, Node, Outcome, ReducedOn, Result, Turn};
 
-use crate::pause::next_task;
-use crate::socket::Socket;
+use crate::inbox::Inbox;
+use crate::keeper::{Keeper, sleep};
+use crate::links::Links;
+use crate::page::{Awake, was_served_by};
+use crate::pause::Pause;
+use crate::socket::{Dialler, Socket};
 
-/// A rank in a tab or a worker.
+/// How long a rank's address may stay silent before the next route is tried.
+const RANK_PATIENCE: Duration = Duration::from_secs(3);
+
+/// A socket has no event for having drained. It is polled this often at once, and then every millisecond.
+const QUICK_POLLS: u32 = 16;
+
+/// A rank in a tab, a worker or a JavaScript runtime.
 pub struct Driver(SendWrapper<Rc<Shared>>);
 
 struct Shared {
     state: RefCell<State>,
-    hub: Option<(Address, Credentials)>,
+    hub: Option<(Address, Dialler)>,
     /// Asks for another turn.
     waker: Waker,
-    tasks: RefCell<Vec<AbortHandle>>,
-    /// Those that serve this epoch's links.
-    link_tasks: RefCell<Vec<AbortHandle>>,
 }
 
 struct State {
     node: Node,
     links: Links,
-    control: Option<WebSocket>,
+    control: Option<Rc<Socket>>,
     waits_for_socket: bool,
+    own_task: Option<Task>,
+    link_tasks: Vec<Task>,
 }
 
-struct Bell(Sender<()>);
+/// Stops when it is dropped.
+struct Task(AbortHandle);
+
+impl Task {
+    fn spawn(work: Pin<Box<dyn Future<Output = ()>>>) -> Self {
+        let (work, handle) = abortable(work);
+        spawn_local(work.map(drop));
+        Self(handle)
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+struct Bell(SendWrapper<Inbox>);
 
 impl Wake for Bell {
     fn wake(self: Arc<Self>) {
-        self.0.clone().try_send(()).ok();
+        if self.0.is_empty() {
+            self.0.put(JsValue::NULL);
+        }
     }
 }
 
@@ -64,28 +90,27 @@ impl Driver {
         kernels: Option<ReducedOn>,
     ) -> Result<Self> {
         let hub = url.map(Credentials::from_url).transpose().map_err(Error::Setup)?;
-        if let Some((address, _)) = &hub
-            && !(address.is_tls || insecure || is_loopback(&address.host))
-        {
-            return Err(Error::Setup(address.plain_text_refusal()));
-        }
+        // A hub serves pages in plain text only if its user has asked for that.
+        let insecure = insecure || hub.as_ref().is_some_and(|(address, _)| was_served_by(address));
+        let hub = hub.map(|(address, credentials)| (address, Dialler { credentials, insecure }));
         if joining.preferences.figures == Preferences::default().figures {
             joining.preferences.figures = Figures::BROWSER;
         }
-        let node = if hub.is_some() { Node::joining(kernels) } else { Node::alone(joining.clone(), kernels) };
-        let (bell, rings) = channel(0);
-        let state =
-            RefCell::new(State { node, links: Links::default(), control: None, waits_for_socket: false });
-        let shared = Rc::new(Shared {
-            state,
-            hub,
-            waker: Arc::new(Bell(bell)).into(),
-            tasks: RefCell::default(),
-            link_tasks: RefCell::default(),
-        });
-        spawn(&shared.tasks, shared.clone().answer_bell(rings));
-        spawn(&shared.tasks, shared.clone().keep_time());
-        spawn(&shared.tasks, shared.clone().talk_to_hub(joining));
+        if joining.name.is_empty() {
+            joining.name = "a tab".into();
+        }
+        let state = State {
+            node: if hub.is_some() { Node::joining(kernels) } else { Node::alone(joining.clone(), kernels) },
+            links: Links::default(),
+            control: None,
+            waits_for_socket: false,
+            own_task: None,
+            link_tasks: Vec::new(),
+        };
+        let rings = Inbox::default();
+        let waker = Arc::new(Bell(SendWrapper::new(rings.clone()))).into();
+        let shared = Rc::new(Shared { state: RefCell::new(state), hub, waker });
+        shared.state.borrow_mut().own_task = Some(Task::spawn(Box::pin(shared.clone().run(joining, rings))));
         Ok(Self(SendWrapper::new(shared)))
     }
 }
@@ -96,11 +121,14 @@ impl webccl_core::Driver for Driver {
     }
 
     fn nudge(&self) {
-        self.0.turn(None, |_, _| {});
+        self.0.turn(None, &mut |_, _| {});
     }
 
     fn poll_call(&self, id: CallId, lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome> {
-        self.0.turn(lent.map(|buffers| (id, buffers)), |_, _| {});
+        // A call that owns its buffers moves in every turn, and needs none of its own.
+        if let Some(buffers) = lent {
+            self.0.turn(Some((id, buffers)), &mut |_, _| {});
+        }
         let node = &mut self.0.state.borrow_mut().node;
         let outcome = node.take_outcome(id);
         if outcome.is_none() {
@@ -110,27 +138,13 @@ impl webccl_core::Driver for Driver {
     }
 
     fn close(&self) -> Closing<'_> {
-        Box::pin(SendWrapper::new(self.leave()))
-    }
-}
-
-impl Driver {
-    /// Leaves the group. Returns its failure, and whether a caller had seen that before.
-    fn leave(&self) -> impl Future<Output = Option<(Error, bool)>> + use<> {
-        let shared = Rc::clone(&self.0);
-        shared.turn(None, |node, _| node.close());
-        async move {
-            let failure =
-                poll_fn(|context| shared.state.borrow_mut().node.poll_closed(context.waker())).await;
-            shared.tasks.take().iter().chain(&shared.link_tasks.take()).for_each(AbortHandle::abort);
-            failure
-        }
+        Box::pin(SendWrapper::new(Rc::clone(&self.0).close()))
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        spawn_local(self.leave().map(|failure| {
+        spawn_local(Rc::clone(&self.0).close().map(|failure| {
             if let Some((error, false)) = failure {
                 console::error_1(&format!("webccl: {error}").into());
             }
@@ -138,34 +152,29 @@ impl Drop for Driver {
     }
 }
 
-fn spawn(tasks: &RefCell<Vec<AbortHandle>>, task: impl Future<Output = ()> + 'static) {
-    let (task, handle) = abortable(task);
-    tasks.borrow_mut().push(handle);
-    spawn_local(task.map(drop));
-}
-
 impl Shared {
     /// Gives the node an event, then does all that can be done without waiting.
     fn turn(
         self: &Rc<Self>,
         lent: Option<(CallId, &mut dyn Buffers)>,
-        event: impl FnOnce(&mut Node, &mut Turn<Links>),
+        event: &mut dyn FnMut(&mut Node, &mut Turn<Links>),
     ) {
-        let State { node, links, control, waits_for_socket } = &mut *self.state.borrow_mut();
+        let State { node, links, control, waits_for_socket, link_tasks, .. } = &mut *self.state.borrow_mut();
         let mut turn = Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: &self.waker };
         let epoch = node.group().epoch;
         event(node, &mut turn);
         if node.group().epoch != epoch {
-            self.link_tasks.take().iter().for_each(AbortHandle::abort);
-            *turn.links = Links::default();
+            (*turn.links, *link_tasks) = Default::default();
         }
         while node.advance(&mut turn) {}
         while let Some(action) = node.poll_action() {
             match action {
                 Action::Tell(message) => {
-                    drop(control.as_ref().map(|control| control.send_with_str(&encode(&message))))
+                    control.iter().for_each(|control| control.send_text(&encode(&message)))
                 }
-                Action::Dial { link, url } => spawn(&self.link_tasks, self.clone().serve_link(link, url)),
+                Action::Dial { link, url } => {
+                    link_tasks.push(Task::spawn(Box::pin(self.clone().serve_link(link, url))))
+                }
                 Action::Notice(line) => console::warn_1(&line.into()),
             }
         }
@@ -175,121 +184,101 @@ impl Shared {
         }
     }
 
-    async fn answer_bell(self: Rc<Self>, mut rings: Receiver<()>) {
-        let mut polls = 0;
-        while rings.next().await.is_some() {
-            // A socket has no event for having drained, so it is polled: quickly at first.
-            polls = if self.state.borrow().waits_for_socket { polls + 1 } else { 0 };
-            match polls {
-                0 => {}
-                1..1000 => next_task().await,
-                _ => TimeoutFuture::new(1).await,
-            }
-            while rings.try_recv().is_ok() {}
-            self.turn(None, |node, _| node.stir());
-        }
+    fn close(self: Rc<Self>) -> impl Future<Output = Option<(Error, bool)>> {
+        self.turn(None, &mut |node, _| node.close());
+        poll_fn(move |context| {
+            let state = &mut *self.state.borrow_mut();
+            let failure = std::task::ready!(state.node.poll_closed(context.waker()));
+            (state.links, state.control, state.own_task, state.link_tasks) = Default::default();
+            Poll::Ready(failure)
+        })
     }
 
-    async fn keep_time(self: Rc<Self>) {
-        loop {
-            TimeoutFuture::new(TICK.as_millis() as u32).await;
-            self.turn(None, |node, _| node.tick());
-        }
-    }
-
-    async fn talk_to_hub(self: Rc<Self>, joining: Joining) {
-        let Some((host, credentials)) = &self.hub else { return };
-        let mut socket = match Socket::dial(host, credentials, Purpose::Join(joining)).await {
-            Ok(socket) => socket,
-            Err(cause) => {
-                let error = Error::Setup(format!("cannot join the hub at {}: {cause}", host.authority()));
-                return self.turn(None, |node, _| node.hear(FromHub::Ended(error)));
+    /// Once the hub has said its last, the clock stops, so that it cannot keep a runtime from exiting.
+    async fn run(self: Rc<Self>, joining: Joining, rings: Inbox) {
+        let (awake, keeper) = (Awake::hold(), Keeper::get().await);
+        let talk = async {
+            self.talk_to_hub(joining, keeper.as_ref()).await;
+            self.state.borrow_mut().control = None;
+        };
+        let keep_time = async {
+            // Each wait starts after the last tick, so a thread that was blocked gets no burst of them.
+            loop {
+                sleep(TICK).await;
+                self.turn(None, &mut |node, _| node.tick());
             }
         };
-        self.state.borrow_mut().control = Some(socket.raw.clone());
+        futures::future::select(pin!(talk), pin!(join(keep_time, self.answer_bell(&rings)))).await;
+        drop((awake, keeper));
+        self.answer_bell(&rings).await
+    }
+
+    async fn answer_bell(self: &Rc<Self>, rings: &Inbox) {
+        let (mut pause, mut polls) = (None, 0);
+        loop {
+            rings.next().await;
+            polls = if self.state.borrow().waits_for_socket { polls + 1 } else { 0 };
+            if polls > 0 {
+                match pause.get_or_insert_with(Pause::new) {
+                    Some(pause) if polls <= QUICK_POLLS => pause.until_next_task().await,
+                    _ => sleep(Duration::from_millis(1)).await,
+                }
+            }
+            self.turn(None, &mut |node, _| node.stir());
+        }
+    }
+
+    async fn talk_to_hub(self: &Rc<Self>, joining: Joining, keeper: Option<&Rc<Keeper>>) {
+        let Some((hub, dialler)) = &self.hub else { return std::future::pending().await };
+        let hear = |message| {
+            let mut message = Some(message);
+            self.turn(None, &mut |node, _| message.take().into_iter().for_each(|message| node.hear(message)));
+        };
+        let socket = match dialler.dial(hub, Purpose::Join(joining), handshake::TIMEOUT, keeper).await {
+            Ok(socket) => socket,
+            Err(cause) => {
+                let error = Error::Setup(format!("cannot join the hub at {}: {cause}", hub.authority()));
+                return hear(FromHub::Ended(error));
+            }
+        };
+        self.state.borrow_mut().control = Some(socket.clone());
         let mut text = Vec::new();
         loop {
-            let message = match socket.receive(MAX_CONTROL, &mut text).await.and_then(|()| decode(&text)) {
-                Ok(message) => message,
-                Err(cause) => return self.turn(None, |node, _| node.hub_lost(cause)),
-            };
-            if matches!(message, FromHub::Ping { .. }) {
-                socket.raw.send_with_str(&encode(&ToHub::Pong)).ok();
-            }
-            let is_last = matches!(message, FromHub::Ended(_) | FromHub::Released);
-            self.turn(None, |node, _| node.hear(message));
-            if is_last {
-                return;
+            match socket.receive(MAX_CONTROL, &mut text).await.and_then(|()| decode(&text)) {
+                Err(cause) => return self.turn(None, &mut |node, _| node.hub_lost(cause.clone())),
+                Ok(last @ (FromHub::Ended(_) | FromHub::Released)) => return hear(last),
+                Ok(message) => {
+                    if matches!(message, FromHub::Ping { .. }) && keeper.is_none() {
+                        socket.send_text(&encode(&ToHub::Pong));
+                    }
+                    hear(message);
+                }
             }
         }
     }
 
     async fn serve_link(self: Rc<Self>, link: LinkId, url: Option<String>) {
-        let (Some((hub, credentials)), peer) = (&self.hub, link.to) else { return };
+        let Some((hub, dialler)) = &self.hub else { return };
         let dial = async {
+            let patience = if url.is_some() { RANK_PATIENCE } else { handshake::TIMEOUT };
             let address = url.map_or(Ok(hub.clone()), |url| url.parse())?;
-            let dialled = Socket::dial(&address, credentials, Purpose::Link(link)).await;
+            let dialled = dialler.dial(&address, Purpose::Link(link), patience, None).await;
             dialled.map_err(|cause| format!("{}: {cause}", address.authority()))
         };
-        let mut socket = match dial.await {
+        let socket = match dial.await {
             Ok(socket) => socket,
-            Err(cause) => return self.turn(None, |node, _| node.dial_failed(peer, cause)),
+            Err(cause) => return self.turn(None, &mut |node, _| node.dial_failed(link.to, cause.clone())),
         };
-        self.turn(None, |node, turn| {
-            turn.links.open(peer, &socket.raw);
-            node.linked(peer);
+        self.turn(None, &mut |node, turn| {
+            turn.links.open(link.to, socket.clone());
+            node.linked(link.to);
         });
         let mut frame = Vec::new();
         loop {
             match socket.receive(MAX_FRAME, &mut frame).await {
-                Ok(()) => self.turn(None, |node, turn| node.receive(peer, &frame, turn)),
-                Err(cause) => return self.turn(None, |node, _| node.link_lost(peer, cause)),
+                Ok(()) => self.turn(None, &mut |node, turn| node.receive(link.to, &frame, turn)),
+                Err(cause) => return self.turn(None, &mut |node, _| node.link_lost(link.to, cause.clone())),
             }
         }
-    }
-}
-
-/// What the browser may buffer for all sockets together.
-const BUFFERED: u32 = 16 << 20;
-
-#[derive(Default)]
-struct Links {
-    open: BTreeMap<Rank, WebSocket>,
-    /// Frames sent before their link was open.
-    unsent: BTreeMap<Rank, Vec<Vec<u8>>>,
-    frame: Vec<u8>,
-    /// Whether a link had no room in the last turn.
-    was_full: bool,
-}
-
-impl Links {
-    fn open(&mut self, peer: Rank, socket: &WebSocket) {
-        self.unsent.remove(&peer).iter().flatten().for_each(|frame| drop(socket.send_with_u8_array(frame)));
-        self.open.insert(peer, socket.clone());
-    }
-}
-
-impl webccl_core::Links for Links {
-    fn has_room(&mut self, to: Rank) -> bool {
-        let Some(socket) = self.open.get(&to) else { return false };
-        let is_full = socket.buffered_amount() > BUFFERED / self.open.len() as u32;
-        self.was_full |= is_full;
-        !is_full
-    }
-
-    fn send(&mut self, to: Rank, header: &[u8], payload: &[u8]) {
-        let Some(socket) = self.open.get(&to) else {
-            return self.unsent.entry(to).or_default().push([header, payload].concat());
-        };
-        self.frame.clear();
-        self.frame.extend_from_slice(header);
-        self.frame.extend_from_slice(payload);
-        // If the link is broken, its close event says so.
-        socket.send_with_u8_array(&self.frame).ok();
-    }
-
-    fn is_drained(&mut self, to: Rank) -> bool {
-        !self.unsent.contains_key(&to)
-            && self.open.get(&to).is_none_or(|socket| socket.buffered_amount() == 0)
     }
 }

@@ -1,51 +1,125 @@
-//! The browser's WebSocket as a stream of messages.
+//! A WebSocket as a stream of messages, on this thread or in the keeper.
 
-use futures::StreamExt;
-use futures::channel::mpsc::{UnboundedReceiver, unbounded};
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::future::select;
 use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
 use web_sys::{BinaryType, MessageEvent, WebSocket};
-use webccl_core::wire::Address;
+use webccl_core::membership::TICK;
 use webccl_core::wire::handshake::{self, Credentials, Purpose, TextSocket};
+use webccl_core::wire::{Address, is_loopback};
 
-/// A browser cannot pause a socket. What bounds the queue is the ranks' own flow control.
-pub struct Socket {
-    pub raw: WebSocket,
-    events: UnboundedReceiver<MessageEvent>,
-    _listener: Closure<dyn FnMut(MessageEvent)>,
+use crate::inbox::Inbox;
+use crate::keeper::{Channel, Keeper, sleep};
+
+/// What every socket of a rank is opened with.
+pub struct Dialler {
+    pub credentials: Credentials,
+    pub insecure: bool,
 }
 
-impl Socket {
-    /// Opens a socket and proves the token.
+/// It closes when it is dropped. Its inbox gets `true` when it has opened, then messages, then `undefined`.
+/// A browser cannot pause a socket, so what bounds the inbox is the ranks' own flow control.
+pub enum Socket {
+    Here { raw: WebSocket, inbox: Inbox, _listener: Closure<dyn FnMut(MessageEvent)> },
+    Kept(Channel),
+}
+
+impl Dialler {
+    /// Opens a socket within `patience`, and proves the token.
     pub async fn dial(
+        &self,
         address: &Address,
-        credentials: &Credentials,
         purpose: Purpose,
-    ) -> Result<Self, String> {
-        let raw = WebSocket::new(&address.socket()).map_err(|_| "the browser does not allow the socket")?;
-        raw.set_binary_type(BinaryType::Arraybuffer);
-        let (sender, events) = unbounded();
-        let listener = Closure::<dyn FnMut(_)>::new(move |event| drop(sender.unbounded_send(event)));
-        for set in [WebSocket::set_onopen, WebSocket::set_onmessage, WebSocket::set_onclose] {
-            set(&raw, Some(listener.as_ref().unchecked_ref()));
+        patience: Duration,
+        keeper: Option<&Rc<Keeper>>,
+    ) -> Result<Rc<Socket>, String> {
+        if !address.is_tls && !is_loopback(&address.host) && !self.insecure {
+            return Err(address.plain_text_refusal());
         }
-        let mut socket = Self { raw, events, _listener: listener };
-        socket.events.next().await;
-        if socket.raw.ready_state() != WebSocket::OPEN {
-            return Err(
-                "the socket did not open: nothing listens there, or it does not serve this page".into()
-            );
+        let socket = match keeper {
+            Some(keeper) => Socket::Kept(keeper.open(&address.socket().into())),
+            None => Socket::open(&address.socket()).map_err(|_| "the browser does not allow the socket")?,
+        };
+        // A browser hides why a socket failed.
+        if within(patience, socket.inbox().next()).await?.is_undefined() {
+            let certificate = if address.is_tls { ", its certificate is not trusted" } else { "" };
+            return Err(format!(
+                "nothing listens there{certificate}, or it does not allow this page's origin"
+            ));
         }
         let mut nonce = [0; 16];
         getrandom::fill(&mut nonce).map_err(|_| "the browser has no source of randomness")?;
-        handshake::dial(&mut socket, credentials, nonce, None, purpose).await?;
-        Ok(socket)
+        within(handshake::TIMEOUT, handshake::dial(&mut &socket, &self.credentials, nonce, None, purpose))
+            .await??;
+        Ok(Rc::new(socket))
+    }
+}
+
+/// Counts ticks, so that the time for which this thread is blocked does not count against the other end.
+async fn within<T>(patience: Duration, work: impl Future<Output = T>) -> Result<T, String> {
+    let expiry = pin!(async {
+        for _ in 0..patience.as_millis() as u32 / TICK.as_millis() as u32 {
+            sleep(TICK).await;
+        }
+        Err(format!("no answer in {patience:?}"))
+    });
+    select(pin!(async { Ok(work.await) }), expiry).await.factor_first().0
+}
+
+/// Node sends no close event after an error.
+const LISTENERS: [fn(&WebSocket, Option<&js_sys::Function>); 4] =
+    [WebSocket::set_onopen, WebSocket::set_onmessage, WebSocket::set_onerror, WebSocket::set_onclose];
+
+impl Socket {
+    fn open(url: &str) -> Result<Self, JsValue> {
+        let (raw, inbox) = (WebSocket::new(url)?, Inbox::default());
+        raw.set_binary_type(BinaryType::Arraybuffer);
+        let listener = Closure::<dyn FnMut(_)>::new({
+            let inbox = inbox.clone();
+            move |event: MessageEvent| {
+                let data = event.data();
+                inbox.put(if data.is_undefined() && event.type_() == "open" { JsValue::TRUE } else { data })
+            }
+        });
+        LISTENERS.iter().for_each(|set| set(&raw, Some(listener.as_ref().unchecked_ref())));
+        Ok(Self::Here { raw, inbox, _listener: listener })
+    }
+
+    fn inbox(&self) -> &Inbox {
+        let (Self::Here { inbox, .. } | Self::Kept(Channel { inbox, .. })) = self;
+        inbox
+    }
+
+    /// If the socket is broken, its inbox says so.
+    pub fn send_text(&self, text: &str) {
+        match self {
+            Self::Here { raw, .. } => drop(raw.send_with_str(text)),
+            Self::Kept(channel) => channel.post(&text.into()),
+        }
+    }
+
+    /// The keeper's sockets carry text only.
+    pub fn send_bytes(&self, bytes: &Uint8Array) {
+        if let Self::Here { raw, .. } = self {
+            raw.send_with_js_u8_array(bytes).ok();
+        }
+    }
+
+    /// The bytes that have yet to leave. workerd does not say, which reads as none.
+    pub fn backlog(&self) -> u32 {
+        if let Self::Here { raw, .. } = self { raw.buffered_amount() } else { 0 }
     }
 
     /// Waits for a message of at most `limit` bytes, and puts it in `into`.
-    pub async fn receive(&mut self, limit: usize, into: &mut Vec<u8>) -> Result<(), String> {
-        let data = self.events.next().await.map(|event| event.data()).filter(|data| !data.is_undefined());
-        let data = data.ok_or("its connection closed")?;
+    pub async fn receive(&self, limit: usize, into: &mut Vec<u8>) -> Result<(), String> {
+        let data = self.inbox().next().await;
+        if data.is_undefined() {
+            return Err("its connection closed".into());
+        }
         if let Some(text) = data.as_string() {
             *into = text.into_bytes();
             return Ok(());
@@ -54,15 +128,16 @@ impl Socket {
         if bytes.length() as usize > limit {
             return Err(format!("it sent a message of more than {limit} bytes"));
         }
-        into.resize(bytes.length() as usize, 0);
-        bytes.copy_to(into);
+        into.clear();
+        crate::append(&bytes, into);
         Ok(())
     }
 }
 
-impl TextSocket for Socket {
+impl TextSocket for &Socket {
     async fn send_text(&mut self, text: &str) -> Result<(), String> {
-        self.raw.send_with_str(text).map_err(|_| "its connection closed".into())
+        Socket::send_text(self, text);
+        Ok(())
     }
 
     async fn receive_text(&mut self) -> Result<Vec<u8>, String> {
@@ -73,9 +148,12 @@ impl TextSocket for Socket {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        for set in [WebSocket::set_onopen, WebSocket::set_onmessage, WebSocket::set_onclose] {
-            set(&self.raw, None);
+        match self {
+            Self::Here { raw, .. } => {
+                LISTENERS.iter().for_each(|set| set(raw, None));
+                raw.close().ok();
+            }
+            Self::Kept(channel) => channel.post(&JsValue::UNDEFINED),
         }
-        self.raw.close().ok();
     }
 }

@@ -39,46 +39,60 @@ export class DeviceHandle {
 }
 
 /**
- * A group, until it is closed.
+ * What `elastic.js` wraps.
+ */
+export class ElasticHandle {
+    private constructor();
+    free(): void;
+    [Symbol.dispose](): void;
+    allReduce(input: BufferHandle, output: BufferHandle | null | undefined, options: any): Promise<any>;
+    /**
+     * Drops the running call, if there is one, which takes this rank out of the group.
+     */
+    cancel(): void;
+    group(): GroupHandle;
+    steps(): number;
+    sync(state: BufferHandle): Promise<any>;
+}
+
+/**
+ * What `group.js` wraps.
  */
 export class GroupHandle {
     private constructor();
     free(): void;
     [Symbol.dispose](): void;
-    /**
-     * Fails the whole group.
-     */
     abort(cause: string): void;
-    /**
-     * The algorithm that some rank has forced.
-     */
-    algorithm(): string | undefined;
-    /**
-     * Starts a call now, in place unless it has an output, and resolves to its statistics.
-     */
+    algorithm(): any;
     call(collective: string, input: BufferHandle, output: BufferHandle | null | undefined, options: any): Promise<any>;
-    /**
-     * Leaves the group.
-     */
     close(): Promise<any>;
-    /**
-     * This rank's number.
-     */
+    links(): any;
     rank(): number;
-    /**
-     * The number of ranks.
-     */
+    recover(): Promise<any>;
+    roster(): any;
     size(): number;
-    /**
-     * Starts a split now, and resolves to the sub-group.
-     */
     split(colour: number, key: number): Promise<any>;
 }
 
 /**
- * Joins the hub at `url`.
+ * Joins the hub at `url`, unless `stopped` resolves first.
  */
-export function join(url: string, options: any): Promise<GroupHandle>;
+export function join(url: string, options: any, stopped: Promise<any>): Promise<any>;
+
+/**
+ * Joins the elastic group at `url`, unless `stopped` resolves first.
+ */
+export function joinElastic(url: string, options: any, stopped: Promise<any>): Promise<any>;
+
+/**
+ * A millisecond, for `stages.js`, whose own timers would be slowed down in a hidden tab.
+ */
+export function pause(): Promise<any>;
+
+/**
+ * The lanes of a collective whose root is rank 0, or none where they depend on the ranks' machines.
+ */
+export function routes(collective: string, algorithm: string, size: number, channels: number): any;
 
 export type InitInput = RequestInfo | URL | Response | BufferSource | WebAssembly.Module;
 
@@ -86,24 +100,37 @@ export interface InitOutput {
     readonly memory: WebAssembly.Memory;
     readonly __wbg_bufferhandle_free: (a: number, b: number) => void;
     readonly __wbg_devicehandle_free: (a: number, b: number) => void;
+    readonly __wbg_elastichandle_free: (a: number, b: number) => void;
     readonly __wbg_grouphandle_free: (a: number, b: number) => void;
     readonly bufferhandle_array: (a: number, b: number, c: any, d: number) => number;
     readonly bufferhandle_gpu: (a: number, b: number, c: number, d: any, e: number, f: number, g: number, h: number, i: number) => number;
     readonly bufferhandle_list: (a: number, b: number) => number;
     readonly bufferhandle_refused: (a: number, b: number) => number;
     readonly devicehandle_new: (a: any) => number;
-    readonly grouphandle_abort: (a: number, b: number, c: number) => [number, number];
-    readonly grouphandle_algorithm: (a: number) => [number, number, number, number];
-    readonly grouphandle_call: (a: number, b: number, c: number, d: number, e: number, f: any) => [number, number, number];
+    readonly elastichandle_allReduce: (a: number, b: number, c: number, d: any) => any;
+    readonly elastichandle_cancel: (a: number) => void;
+    readonly elastichandle_group: (a: number) => number;
+    readonly elastichandle_steps: (a: number) => number;
+    readonly elastichandle_sync: (a: number, b: number) => any;
+    readonly grouphandle_abort: (a: number, b: number, c: number) => void;
+    readonly grouphandle_algorithm: (a: number) => any;
+    readonly grouphandle_call: (a: number, b: number, c: number, d: number, e: number, f: any) => any;
     readonly grouphandle_close: (a: number) => any;
-    readonly grouphandle_rank: (a: number) => [number, number, number];
-    readonly grouphandle_size: (a: number) => [number, number, number];
-    readonly grouphandle_split: (a: number, b: number, c: number) => [number, number, number];
-    readonly join: (a: number, b: number, c: any) => any;
-    readonly wasm_bindgen__convert__closures_____invoke__h09f1d56b14a703d8: (a: number, b: number, c: any) => [number, number];
-    readonly wasm_bindgen__convert__closures_____invoke__h7d1ae0bc4c761ece: (a: number, b: number, c: any, d: any) => void;
-    readonly wasm_bindgen__convert__closures_____invoke__h6699c969a1a27194: (a: number, b: number, c: any) => void;
-    readonly wasm_bindgen__convert__closures_____invoke__hdeb7cce77e97ee8d: (a: number, b: number) => void;
+    readonly grouphandle_links: (a: number) => any;
+    readonly grouphandle_rank: (a: number) => number;
+    readonly grouphandle_recover: (a: number) => any;
+    readonly grouphandle_roster: (a: number) => any;
+    readonly grouphandle_size: (a: number) => number;
+    readonly grouphandle_split: (a: number, b: number, c: number) => any;
+    readonly join: (a: number, b: number, c: any, d: any) => any;
+    readonly joinElastic: (a: number, b: number, c: any, d: any) => any;
+    readonly pause: () => any;
+    readonly routes: (a: number, b: number, c: number, d: number, e: number, f: number) => any;
+    readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___js_sys_aec10a59fdf1dce2___Function_fn_wasm_bindgen_5104ebe3656ec90a___JsValue_____wasm_bindgen_5104ebe3656ec90a___sys__Undefined___js_sys_aec10a59fdf1dce2___Function_fn_wasm_bindgen_5104ebe3656ec90a___JsValue_____wasm_bindgen_5104ebe3656ec90a___sys__Undefined_______true_: (a: number, b: number, c: any, d: any) => void;
+    readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___wasm_bindgen_5104ebe3656ec90a___JsValue__core_641134fb57596b42___result__Result_____wasm_bindgen_5104ebe3656ec90a___JsError___true_: (a: number, b: number, c: any) => [number, number];
+    readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___web_sys_2134e5ff36a28c24___features__gen_MessageEvent__MessageEvent______true_: (a: number, b: number, c: any) => void;
+    readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___js_sys_aec10a59fdf1dce2___Promise__true_: (a: number, b: number) => any;
+    readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke_______true_: (a: number, b: number) => void;
     readonly __wbindgen_malloc: (a: number, b: number) => number;
     readonly __wbindgen_realloc: (a: number, b: number, c: number, d: number) => number;
     readonly __wbindgen_free: (a: number, b: number, c: number) => void;

@@ -1,295 +1,60 @@
-// webccl for JavaScript: a tab or a worker as a rank. This file only describes buffers and calls to the
-// WebAssembly module.
-
-import init, { BufferHandle, DeviceHandle, join as joinHub } from "./bindings.js";
-import { Stages } from "./stages.js";
-
-/** @typedef {"f16" | "bf16" | "f32" | "f64" | "i8" | "i16" | "i32" | "i64" | "u8" | "u16" | "u32" | "u64" | "bool"} DType */
-
-/**
- * Elements in a GPUBuffer with the usages COPY_SRC and COPY_DST, or of any type in a Uint8Array,
- * or halves in a Uint16Array.
- * @typedef {object} Slice
- * @property {GPUBuffer | ArrayBufferView} buffer
- * @property {DType} dtype
- * @property {number} [offset] the first element of a GPUBuffer
- * @property {number} [count] its elements; by default all that follow
- * @property {GPUDevice} [device] its device; by default the one given to `join`
- */
-
-/** @typedef {ArrayBufferView | Slice | (ArrayBufferView | Slice)[]} Buffer A list is fused into one buffer. */
-/** @typedef {Buffer | { input: Buffer, output: Buffer }} Buffers One buffer is used in place. */
-
-/**
- * @typedef {"sum" | "prod" | "min" | "max" | "avg" | "and" | "or" | "xor"
- *   | { scale: number } | { name: string, wgsl: string }} Op
- */
-
-/**
- * @typedef {object} CallOptions
- * @property {string} [algorithm]
- * @property {number} [channels]
- * @property {number[]} [counts] the elements in each rank's share; for allToAll, those sent to each rank
- * @property {number[]} [receiveCounts] for allToAll, the elements received from each rank
- */
-
-/**
- * @typedef {object} Stats
- * @property {number} call
- * @property {string} algorithm
- * @property {number} steps
- * @property {number} segments
- * @property {number} bytesSent
- * @property {number} bytesReceived
- * @property {number} kernelLaunches
- * @property {"host" | "device"} [reducedOn]
- * @property {number} [source] the rank that a received message came from
- */
-
-/**
- * @typedef {object} JoinOptions
- * @property {GPUDevice} [device] the device of the GPUBuffers that calls will get
- * @property {number} [rank] by default the hub picks one
- * @property {"host" | "device"} [kernels] forces where GPU buffers are reduced
- * @property {string} [algorithm]
- * @property {number} [channels]
- * @property {boolean} [reproducible]
- */
-
-/** @type {Record<string, DType>} */
-const ARRAY_TYPES = {
-  Float16Array: "f16",
-  Float32Array: "f32",
-  Float64Array: "f64",
-  Int8Array: "i8",
-  Int16Array: "i16",
-  Int32Array: "i32",
-  BigInt64Array: "i64",
-  Uint8Array: "u8",
-  Uint16Array: "u16",
-  Uint32Array: "u32",
-  BigUint64Array: "u64",
-};
-
-/** @type {WeakMap<object, number>} */
-const allocations = new WeakMap();
-let allocationCount = 0;
-/** @type {WeakMap<GPUDevice, DeviceHandle>} */
-const devices = new WeakMap();
-/** @type {Promise<unknown> | undefined} */
-let loading;
-
-/** @param {object} buffer */
-function allocationOf(buffer) {
-  const number = allocations.get(buffer) ?? ++allocationCount;
-  allocations.set(buffer, number);
-  return number;
-}
-
-/** @param {GPUDevice} device */
-function handleOf(device) {
-  const makeStages = (/** @type {[number, number, number]} */ ...sizes) => new Stages(device, ...sizes);
-  const handle = devices.get(device) ?? new DeviceHandle(makeStages);
-  devices.set(device, handle);
-  return handle;
-}
-
-/**
- * JavaScript would let a misspelt or misplaced argument pass, and the call would quietly do something else.
- * @type {(what: string, object: unknown, known: string[]) => void}
- */
-function expectKeys(what, object, known) {
-  const isPlain = Object.prototype.toString.call(object) === "[object Object]";
-  if (!isPlain) throw new TypeError(`${what} must be { ${known.join(", ")} }`);
-  const unknown = Object.keys(/** @type {object} */ (object)).find((key) => !known.includes(key));
-  if (unknown) throw new TypeError(`${what} cannot have "${unknown}", only ${known.join(", ")}`);
-}
-
-/** @type {(array: ArrayBufferView) => DType | undefined} */
-const typeOf = (array) => ARRAY_TYPES[Object.prototype.toString.call(array).slice(8, -1)];
-
-/** @type {(what: Buffer, usualDevice: GPUDevice | undefined) => BufferHandle} */
-function describe(what, usualDevice) {
-  if (Array.isArray(what)) return BufferHandle.list(what.map((part) => describe(part, usualDevice)));
-  /** @type {Partial<Slice>} */
-  const slice = ArrayBuffer.isView(what) ? { buffer: what, dtype: typeOf(what) } : (what ?? {});
-  const { buffer, dtype, offset, count, device = usualDevice } = slice;
-  if (typeof dtype !== "string" || !(ArrayBuffer.isView(buffer) || buffer?.usage)) {
-    throw new TypeError("a buffer is a typed array, { buffer, dtype }, or a list of those");
-  }
-  if (ArrayBuffer.isView(buffer)) {
-    expectKeys("an array with a type", slice, ["buffer", "dtype"]);
-    const own = typeOf(buffer) ?? "u8";
-    if (own !== dtype && own !== "u8" && !(own === "u16" && dtype.endsWith("f16"))) {
-      throw new TypeError(`an array of ${own} cannot hold ${dtype}`);
-    }
-    const bytes = new Uint8Array(buffer.buffer, buffer.byteOffset, buffer.byteLength);
-    return BufferHandle.array(dtype, bytes, allocationOf(buffer.buffer));
-  }
-  expectKeys("a GPU buffer", slice, ["buffer", "dtype", "offset", "count", "device"]);
-  if (!device) throw new TypeError("a GPUBuffer needs its device: join(url, { device })");
-  if (~buffer.usage & (GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST)) {
-    throw new TypeError("a GPUBuffer needs the usages COPY_SRC and COPY_DST");
-  }
-  return BufferHandle.gpu(dtype, handleOf(device), buffer, allocationOf(buffer), buffer.size, offset ?? 0, count);
-}
-
-/** @param {Op | undefined} op */
-function operation(op) {
-  if (op === undefined || typeof op === "string") return { op };
-  if (op && "scale" in op) {
-    expectKeys("a scaled sum", op, ["scale"]);
-    if (typeof op.scale === "number") return { op: "sum", scale: op.scale };
-  } else if (op?.name && op.wgsl) return { op: op.name, wgsl: op.wgsl };
-  throw new TypeError("an operation is a name, { scale }, or { name, wgsl }");
-}
-
-/**
- * The ranks that call collectives together. A call starts at once; leave its buffers alone until it has
- * settled. It rejects with an Error named "WebcclError".
- */
-export class Group {
-  #handle;
-
-  /**
-   * Use `join`.
-   * @param {import("./bindings.js").GroupHandle} handle
-   * @param {GPUDevice | undefined} device
-   */
-  constructor(handle, device) {
-    this.#handle = handle;
-    /** @readonly */
-    this.device = device;
-    /** @readonly */
-    this.rank = handle.rank();
-    /** @readonly */
-    this.size = handle.size();
-    /**
-     * The algorithm that some rank has forced for the whole group.
-     * @readonly
-     */
-    this.algorithm = handle.algorithm();
-  }
-
-  /**
-   * @param {string} collective
-   * @param {Buffers} buffers
-   * @param {CallOptions} options
-   * @param {{ op?: Op, root?: number | null, tag?: number }} more
-   * @returns {Promise<Stats>}
-   */
-  async #call(collective, buffers, options, more = {}) {
-    /** @type {[BufferHandle, BufferHandle | undefined, object]} */
-    let call;
-    try {
-      expectKeys("the options", options, ["algorithm", "channels", "counts", "receiveCounts"]);
-      const all = { ...options, ...more, ...operation(more.op) };
-      if (buffers instanceof Object && "input" in buffers) {
-        expectKeys("a pair of buffers", buffers, ["input", "output"]);
-        call = [describe(buffers.input, this.device), describe(buffers.output, this.device), all];
-      } else {
-        call = [describe(buffers, this.device), undefined, all];
-      }
-    } catch (error) {
-      // The call still takes its number, so that the next one cannot pass for it.
-      call = [BufferHandle.refused(/** @type {Error} */ (error).message), undefined, {}];
-    }
-    return this.#handle.call(collective, ...call);
-  }
-
-  /** @type {(buffers: Buffers, op?: Op, options?: CallOptions) => Promise<Stats>} */
-  allReduce(buffers, op = "sum", options = {}) {
-    return this.#call("all-reduce", buffers, options, { op });
-  }
-
-  /** @type {(buffers: Buffers, op: Op, root: number, options?: CallOptions) => Promise<Stats>} */
-  reduce(buffers, op, root, options = {}) {
-    return this.#call("reduce", buffers, options, { op, root });
-  }
-
-  /** @type {(buffers: Buffers, op?: Op, options?: CallOptions) => Promise<Stats>} */
-  reduceScatter(buffers, op = "sum", options = {}) {
-    return this.#call("reduce-scatter", buffers, options, { op });
-  }
-
-  /** @type {(buffers: Buffers, root: number, options?: CallOptions) => Promise<Stats>} */
-  broadcast(buffers, root, options = {}) {
-    return this.#call("broadcast", buffers, options, { root });
-  }
-
-  /** @type {(buffers: Buffers, options?: CallOptions) => Promise<Stats>} */
-  allGather(buffers, options = {}) {
-    return this.#call("all-gather", buffers, options);
-  }
-
-  /** @type {(buffers: Buffers, root: number, options?: CallOptions) => Promise<Stats>} */
-  gather(buffers, root, options = {}) {
-    return this.#call("gather", buffers, options, { root });
-  }
-
-  /** @type {(buffers: Buffers, root: number, options?: CallOptions) => Promise<Stats>} */
-  scatter(buffers, root, options = {}) {
-    return this.#call("scatter", buffers, options, { root });
-  }
-
-  /** @type {(buffers: Buffers, options?: CallOptions) => Promise<Stats>} */
-  allToAll(buffers, options = {}) {
-    return this.#call("all-to-all", buffers, options);
-  }
-
-  /** @type {() => Promise<Stats>} */
-  barrier() {
-    return this.#call("barrier", new Uint8Array(), {});
-  }
-
-  /** @type {(buffer: Buffer, to: number, tag?: number) => Promise<Stats>} */
-  send(buffer, to, tag = 0) {
-    return this.#call("send", buffer, {}, { root: to, tag });
-  }
-
-  /**
-   * With `from` null, receives from any rank; `source` in the result says which.
-   * @type {(buffer: Buffer, from: number | null, tag?: number) => Promise<Stats>}
-   */
-  receive(buffer, from, tag = 0) {
-    return this.#call("receive", buffer, {}, { root: from, tag });
-  }
-
-  /**
-   * The sub-group of the ranks with this `colour`, ordered by `key` and then by rank.
-   * @type {(colour: number, key?: number) => Promise<Group>}
-   */
-  async split(colour, key = 0) {
-    if (![colour, key].every(Number.isSafeInteger)) throw new TypeError("a colour and a key are integers");
-    return new Group(await this.#handle.split(colour, key), this.device);
-  }
-
-  /**
-   * Fails the whole group, with an error that names this rank and `cause`.
-   * @type {(cause: unknown) => void}
-   */
-  abort(cause) {
-    this.#handle.abort(String(cause));
-  }
-
-  /**
-   * Leaves once the other ranks have finished this one's calls. Rejects if the group has failed.
-   * @type {() => Promise<void>}
-   */
-  close() {
-    return this.#handle.close();
-  }
-}
-
-/**
- * Joins the hub at `url`, by default the one that served the page, and waits for the group to form.
- * @param {string} [url]
- * @param {JoinOptions} [options]
- * @returns {Promise<Group>}
- */
-export async function join(url = location.href, options = {}) {
-  expectKeys("the options", options, ["device", "rank", "kernels", "algorithm", "channels", "reproducible"]);
-  loading ??= init();
-  await loading;
-  return new Group(await joinHub(String(url), options), options.device);
-}
+var ye=Object.defineProperty;var _=(r,e)=>ye(r,"name",{value:e,configurable:!0});var d=class r{static{_(this,"BufferHandle")}static __wrap(e){let t=Object.create(r.prototype);return t.__wbg_ptr=e,K.register(t,t.__wbg_ptr,t),t}static __unwrap(e){return e instanceof r?e.__destroy_into_raw():0}__destroy_into_raw(){let e=this.__wbg_ptr;return this.__wbg_ptr=0,K.unregister(this),e}free(){let e=this.__destroy_into_raw();s.__wbg_bufferhandle_free(e,0)}static array(e,t,n){let o=+n,i=w(e,s.__wbindgen_malloc,s.__wbindgen_realloc),c=b,a=s.bufferhandle_array(i,c,t,o);return r.__wrap(a)}static gpu(e,t,n,o,i,c,a){
+j(t,T);let u=+o,l=+i,h=+c,A=+(g(a)?0:a),S=w(e,s.__wbindgen_malloc,s.__wbindgen_realloc),C=b,W=s.bufferhandle_gpu(S,C,t.__wbg_ptr,n,u,l,h,!g(a),A);return r.__wrap(W)}static list(e){let t=Te(e,s.__wbindgen_malloc),n=b,o=s.bufferhandle_list(t,n);return r.__wrap(o)}static refused(e){let t=w(e,s.__wbindgen_malloc,s.__wbindgen_realloc),n=b,o=s.bufferhandle_refused(t,n);return r.__wrap(o)}};Symbol.dispose&&(d.prototype[Symbol.dispose]=d.prototype.free);var T=class{static{_(this,"DeviceHandle")}__destroy_into_raw(){
+let e=this.__wbg_ptr;return this.__wbg_ptr=0,X.unregister(this),e}free(){let e=this.__destroy_into_raw();s.__wbg_devicehandle_free(e,0)}constructor(e){let t=s.devicehandle_new(e);return this.__wbg_ptr=t,X.register(this,this.__wbg_ptr,this),this}};Symbol.dispose&&(T.prototype[Symbol.dispose]=T.prototype.free);var I=class r{static{_(this,"ElasticHandle")}static __wrap(e){let t=Object.create(r.prototype);return t.__wbg_ptr=e,Q.register(t,t.__wbg_ptr,t),t}__destroy_into_raw(){let e=this.__wbg_ptr;return this.
+__wbg_ptr=0,Q.unregister(this),e}free(){let e=this.__destroy_into_raw();s.__wbg_elastichandle_free(e,0)}allReduce(e,t,n){let o,i=0;try{j(e,d),o=e.__destroy_into_raw(),g(t)||(j(t,d),i=t.__destroy_into_raw())}catch(a){throw i&&s.__wbg_bufferhandle_free(i,1),o&&s.__wbg_bufferhandle_free(o,1),a}return s.elastichandle_allReduce(this.__wbg_ptr,o,i,n)}cancel(){s.elastichandle_cancel(this.__wbg_ptr)}group(){let e=s.elastichandle_group(this.__wbg_ptr);return O.__wrap(e)}steps(){return s.elastichandle_steps(
+this.__wbg_ptr)}sync(e){j(e,d);var t=e.__destroy_into_raw();return s.elastichandle_sync(this.__wbg_ptr,t)}};Symbol.dispose&&(I.prototype[Symbol.dispose]=I.prototype.free);var O=class r{static{_(this,"GroupHandle")}static __wrap(e){let t=Object.create(r.prototype);return t.__wbg_ptr=e,Z.register(t,t.__wbg_ptr,t),t}__destroy_into_raw(){let e=this.__wbg_ptr;return this.__wbg_ptr=0,Z.unregister(this),e}free(){let e=this.__destroy_into_raw();s.__wbg_grouphandle_free(e,0)}abort(e){let t=w(e,s.__wbindgen_malloc,
+s.__wbindgen_realloc),n=b;s.grouphandle_abort(this.__wbg_ptr,t,n)}algorithm(){return s.grouphandle_algorithm(this.__wbg_ptr)}call(e,t,n,o){let i,c,a,u=0;try{i=w(e,s.__wbindgen_malloc,s.__wbindgen_realloc),c=b,j(t,d),a=t.__destroy_into_raw(),g(n)||(j(n,d),u=n.__destroy_into_raw())}catch(h){throw u&&s.__wbg_bufferhandle_free(u,1),a&&s.__wbg_bufferhandle_free(a,1),i&&s.__wbindgen_free(i,c*1,1),h}return s.grouphandle_call(this.__wbg_ptr,i,c,a,u,o)}close(){return s.grouphandle_close(this.__wbg_ptr)}links(){
+return s.grouphandle_links(this.__wbg_ptr)}rank(){return s.grouphandle_rank(this.__wbg_ptr)>>>0}recover(){return s.grouphandle_recover(this.__wbg_ptr)}roster(){return s.grouphandle_roster(this.__wbg_ptr)}size(){return s.grouphandle_size(this.__wbg_ptr)>>>0}split(e,t){return s.grouphandle_split(this.__wbg_ptr,e,t)}};Symbol.dispose&&(O.prototype[Symbol.dispose]=O.prototype.free);function te(r,e,t){let n=w(r,s.__wbindgen_malloc,s.__wbindgen_realloc),o=b;return s.join(n,o,e,t)}_(te,"join");function ne(r,e,t){
+let n=w(r,s.__wbindgen_malloc,s.__wbindgen_realloc),o=b;return s.joinElastic(n,o,e,t)}_(ne,"joinElastic");function N(){return s.pause()}_(N,"pause");function he(r,e,t,n){let o=+t,i=+n,c,a,u,l;try{c=w(r,s.__wbindgen_malloc,s.__wbindgen_realloc),a=b,u=w(e,s.__wbindgen_malloc,s.__wbindgen_realloc),l=b}catch(A){throw u&&s.__wbindgen_free(u,l*1,1),c&&s.__wbindgen_free(c,a*1,1),A}return s.routes(c,a,u,l,o,i)}_(he,"routes");function re(){return{__proto__:null,"./bindings_bg.js":{__proto__:null,__wbg_Error_02b8ce375795f720:_(
+function(e,t){return Error(y(e,t))},"__wbg_Error_02b8ce375795f720"),__wbg___wbindgen_boolean_get_7667a6a5929bff55:_(function(e){let t=e,n=typeof t=="boolean"?t:void 0;return g(n)?16777215:n?1:0},"__wbg___wbindgen_boolean_get_7667a6a5929bff55"),__wbg___wbindgen_is_falsy_8e3832844fa525cc:_(function(e){return!e},"__wbg___wbindgen_is_falsy_8e3832844fa525cc"),__wbg___wbindgen_is_function_93e4d34929e77742:_(function(e){return typeof e=="function"},"__wbg___wbindgen_is_function_93e4d34929e77742"),__wbg___wbindgen_is_null_or_undefined_ae9d425ef0601443:_(
+function(e){return e==null},"__wbg___wbindgen_is_null_or_undefined_ae9d425ef0601443"),__wbg___wbindgen_is_object_ed9799f5886d009e:_(function(e){let t=e;return typeof t=="object"&&t!==null},"__wbg___wbindgen_is_object_ed9799f5886d009e"),__wbg___wbindgen_is_undefined_0f0b54445780118d:_(function(e){return e===void 0},"__wbg___wbindgen_is_undefined_0f0b54445780118d"),__wbg___wbindgen_number_get_07fa39051e7de697:_(function(e,t){let n=t,o=typeof n=="number"?n:void 0;m().setFloat64((e>>>0)+8,g(o)?0:o,!0),
+m().setInt32((e>>>0)+0,!g(o),!0)},"__wbg___wbindgen_number_get_07fa39051e7de697"),__wbg___wbindgen_string_get_034cf9622094c65b:_(function(e,t){let n=t,o=typeof n=="string"?n:void 0;var i=g(o)?0:w(o,s.__wbindgen_malloc,s.__wbindgen_realloc),c=b;m().setInt32((e>>>0)+4,c,!0),m().setInt32((e>>>0)+0,i,!0)},"__wbg___wbindgen_string_get_034cf9622094c65b"),__wbg___wbindgen_throw_5fdf39e2e70b75b3:_(function(e,t){throw new Error(y(e,t))},"__wbg___wbindgen_throw_5fdf39e2e70b75b3"),__wbg__wbg_cb_unref_ab6f575739c988e0:_(
+function(e){e._wbg_cb_unref()},"__wbg__wbg_cb_unref_ab6f575739c988e0"),__wbg_bufferedAmount_cf92a90dee73b882:_(function(e){return e.bufferedAmount},"__wbg_bufferedAmount_cf92a90dee73b882"),__wbg_bufferhandle_unwrap:_(function(e){return d.__unwrap(e)},"__wbg_bufferhandle_unwrap"),__wbg_byteOffset_4a857a9f6b28f0a1:_(function(e){return e.byteOffset},"__wbg_byteOffset_4a857a9f6b28f0a1"),__wbg_call_4073268fc3103920:_(function(){return f(function(e,t){return e.call(t)},arguments)},"__wbg_call_4073268f\
+c3103920"),__wbg_call_7d3ce3f94da3e920:_(function(){return f(function(e,t,n){return e.call(t,n)},arguments)},"__wbg_call_7d3ce3f94da3e920"),__wbg_call_b5568c7aef646b22:_(function(){return f(function(e,t,n,o,i){return e.call(t,n,o,i)},arguments)},"__wbg_call_b5568c7aef646b22"),__wbg_clearTimeout_122249a6036df0eb:_(function(e){return clearTimeout(e)},"__wbg_clearTimeout_122249a6036df0eb"),__wbg_close_579e7b41b8f75b7d:_(function(e){e.close()},"__wbg_close_579e7b41b8f75b7d"),__wbg_close_d05def0a38bd6dc7:_(
+function(){return f(function(e){e.close()},arguments)},"__wbg_close_d05def0a38bd6dc7"),__wbg_compile_99a80024076a7964:_(function(){return f(function(e,t,n,o){return e.compile(y(t,n),o)},arguments)},"__wbg_compile_99a80024076a7964"),__wbg_createObjectURL_27c3997ca0913632:_(function(){return f(function(e,t){let n=URL.createObjectURL(t),o=w(n,s.__wbindgen_malloc,s.__wbindgen_realloc),i=b;m().setInt32((e>>>0)+4,i,!0),m().setInt32((e>>>0)+0,o,!0)},arguments)},"__wbg_createObjectURL_27c3997ca0913632"),
+__wbg_data_36943f61a27ce864:_(function(e){return e.data},"__wbg_data_36943f61a27ce864"),__wbg_destroy_164dd68c13fe09e9:_(function(e){e.destroy()},"__wbg_destroy_164dd68c13fe09e9"),__wbg_elastichandle_new:_(function(e){return I.__wrap(e)},"__wbg_elastichandle_new"),__wbg_error_73905380a1fcfef9:_(function(e){console.error(e)},"__wbg_error_73905380a1fcfef9"),__wbg_from_f741e2e8467abdf2:_(function(e){return Array.from(e)},"__wbg_from_f741e2e8467abdf2"),__wbg_getRandomValues_2dd18d196cda08aa:_(function(){
+return f(function(e,t){globalThis.crypto.getRandomValues(L(e,t))},arguments)},"__wbg_getRandomValues_2dd18d196cda08aa"),__wbg_get_3cff25fa59904b7a:_(function(e,t){return e[t>>>0]},"__wbg_get_3cff25fa59904b7a"),__wbg_get_ce7b8250a72cbec9:_(function(){return f(function(e,t){return Reflect.get(e,t)},arguments)},"__wbg_get_ce7b8250a72cbec9"),__wbg_get_unchecked_c433d9bd21adda30:_(function(e,t){return e[t>>>0]},"__wbg_get_unchecked_c433d9bd21adda30"),__wbg_grouphandle_new:_(function(e){return O.__wrap(
+e)},"__wbg_grouphandle_new"),__wbg_has_7ecd91cf01cc2a6a:_(function(){return f(function(e,t){return Reflect.has(e,t)},arguments)},"__wbg_has_7ecd91cf01cc2a6a"),__wbg_isArray_be604e9114d2452d:_(function(e){return Array.isArray(e)},"__wbg_isArray_be604e9114d2452d"),__wbg_length_3ab5ad809ab3438d:_(function(e){return e.length},"__wbg_length_3ab5ad809ab3438d"),__wbg_length_6113f018ede03ea4:_(function(e){return e.length},"__wbg_length_6113f018ede03ea4"),__wbg_new_5089343ca03027d8:_(function(e,t){try{var n={
+a:e,b:t},o=_((c,a)=>{let u=n.a;n.a=0;try{return H(u,n.b,c,a)}finally{n.a=u}},"cb0");return new Promise(o)}finally{n.a=0}},"__wbg_new_5089343ca03027d8"),__wbg_new_5171a2fe04949f0c:_(function(e){return new Uint8Array(e)},"__wbg_new_5171a2fe04949f0c"),__wbg_new_5c129466051b228f:_(function(){return new Object},"__wbg_new_5c129466051b228f"),__wbg_new_60348465cee0d6ac:_(function(){return new Array},"__wbg_new_60348465cee0d6ac"),__wbg_new_d8ed25e98a95d30d:_(function(){return f(function(e,t){return new WebSocket(
+y(e,t))},arguments)},"__wbg_new_d8ed25e98a95d30d"),__wbg_new_dea539dc646f0239:_(function(){return f(function(){return new MessageChannel},arguments)},"__wbg_new_dea539dc646f0239"),__wbg_new_typed_5626f04d075a71c3:_(function(e,t){try{var n={a:e,b:t},o=_((c,a)=>{let u=n.a;n.a=0;try{return H(u,n.b,c,a)}finally{n.a=u}},"cb0");return new Promise(o)}finally{n.a=0}},"__wbg_new_typed_5626f04d075a71c3"),__wbg_new_with_length_42af8354baf50688:_(function(e){return new Uint8Array(e>>>0)},"__wbg_new_with_len\
+gth_42af8354baf50688"),__wbg_new_with_options_6fac06b801db064f:_(function(){return f(function(e,t,n){return new Worker(y(e,t),n)},arguments)},"__wbg_new_with_options_6fac06b801db064f"),__wbg_new_with_str_sequence_and_options_c0980391cad2ab51:_(function(){return f(function(e,t){return new Blob(e,t)},arguments)},"__wbg_new_with_str_sequence_and_options_c0980391cad2ab51"),__wbg_of_332b2602b4deb34b:_(function(e,t,n){return Array.of(e,t,n)},"__wbg_of_332b2602b4deb34b"),__wbg_of_a3a75503a6932b13:_(function(e,t){
+return Array.of(e,t)},"__wbg_of_a3a75503a6932b13"),__wbg_of_ed8a4961ac8ae579:_(function(e){return Array.of(e)},"__wbg_of_ed8a4961ac8ae579"),__wbg_port1_97663cd223ce19f7:_(function(e){return e.port1},"__wbg_port1_97663cd223ce19f7"),__wbg_port2_4eebfc0258c78ff5:_(function(e){return e.port2},"__wbg_port2_4eebfc0258c78ff5"),__wbg_postMessage_305dd652dec8ed9d:_(function(){return f(function(e,t){e.postMessage(t)},arguments)},"__wbg_postMessage_305dd652dec8ed9d"),__wbg_postMessage_eb3dd4f12ca8bd34:_(function(){
+return f(function(e,t){e.postMessage(t)},arguments)},"__wbg_postMessage_eb3dd4f12ca8bd34"),__wbg_preventDefault_9d2a2b6573c700e6:_(function(e){e.preventDefault()},"__wbg_preventDefault_9d2a2b6573c700e6"),__wbg_prototypesetcall_b166d12b7c89fd45:_(function(e,t,n){Uint8Array.prototype.set.call(L(e,t),n)},"__wbg_prototypesetcall_b166d12b7c89fd45"),__wbg_push_8026389f4b07dd0c:_(function(e,t){return e.push(t)},"__wbg_push_8026389f4b07dd0c"),__wbg_queueMicrotask_9e73c5a742105aee:_(function(e){return e.
+queueMicrotask},"__wbg_queueMicrotask_9e73c5a742105aee"),__wbg_queueMicrotask_b2213c44829576f6:_(function(e){queueMicrotask(e)},"__wbg_queueMicrotask_b2213c44829576f6"),__wbg_reject_8a6afad64423db5b:_(function(e){return Promise.reject(e)},"__wbg_reject_8a6afad64423db5b"),__wbg_release_6cb4371220a9a451:_(function(e,t){e.release(t>>>0)},"__wbg_release_6cb4371220a9a451"),__wbg_request_cf187554938e9f6e:_(function(){return f(function(e,t,n,o){return navigator.locks.request(y(e,t),n,o)},arguments)},"_\
+_wbg_request_cf187554938e9f6e"),__wbg_resolve_d51a0e2292cabc19:_(function(e){return Promise.resolve(e)},"__wbg_resolve_d51a0e2292cabc19"),__wbg_revokeObjectURL_922b4fdd629a0388:_(function(){return f(function(e,t){URL.revokeObjectURL(y(e,t))},arguments)},"__wbg_revokeObjectURL_922b4fdd629a0388"),__wbg_send_2d143f660cd82509:_(function(){return f(function(e,t){e.send(t)},arguments)},"__wbg_send_2d143f660cd82509"),__wbg_send_d830fb0c9e7c753c:_(function(){return f(function(e,t,n){e.send(y(t,n))},arguments)},
+"__wbg_send_d830fb0c9e7c753c"),__wbg_setTimeout_98d9e1ec0fa68b48:_(function(){return f(function(e,t){return setTimeout(e,t)},arguments)},"__wbg_setTimeout_98d9e1ec0fa68b48"),__wbg_set_5012e78bd1a6c33b:_(function(){return f(function(e,t,n){return Reflect.set(e,t,n)},arguments)},"__wbg_set_5012e78bd1a6c33b"),__wbg_set_8d34fee8070a4c9f:_(function(e,t,n){e[t>>>0]=n},"__wbg_set_8d34fee8070a4c9f"),__wbg_set_a98a859696168913:_(function(e,t,n){e.set(L(t,n))},"__wbg_set_a98a859696168913"),__wbg_set_binaryType_f4ebd05bf4b992c9:_(
+function(e,t){e.binaryType=Se[t]},"__wbg_set_binaryType_f4ebd05bf4b992c9"),__wbg_set_e4b9a833d288759a:_(function(e,t,n){e[t]=n},"__wbg_set_e4b9a833d288759a"),__wbg_set_onclose_2e676adfa51c3b0f:_(function(e,t){e.onclose=t},"__wbg_set_onclose_2e676adfa51c3b0f"),__wbg_set_onerror_0be077111fffe25a:_(function(e,t){e.onerror=t},"__wbg_set_onerror_0be077111fffe25a"),__wbg_set_onerror_4d86c34efa7281d5:_(function(e,t){e.onerror=t},"__wbg_set_onerror_4d86c34efa7281d5"),__wbg_set_onmessage_77fea007b1ce432f:_(
+function(e,t){e.onmessage=t},"__wbg_set_onmessage_77fea007b1ce432f"),__wbg_set_onmessage_b9036ab83bc82254:_(function(e,t){e.onmessage=t},"__wbg_set_onmessage_b9036ab83bc82254"),__wbg_set_onmessage_fe2df943d7b47b70:_(function(e,t){e.onmessage=t},"__wbg_set_onmessage_fe2df943d7b47b70"),__wbg_set_onopen_d5cc70d04188440e:_(function(e,t){e.onopen=t},"__wbg_set_onopen_d5cc70d04188440e"),__wbg_set_type_328093a0de19c133:_(function(e,t){e.type=Re[t]},"__wbg_set_type_328093a0de19c133"),__wbg_set_type_4e1c3bc4cef0b343:_(
+function(e,t,n){e.type=y(t,n)},"__wbg_set_type_4e1c3bc4cef0b343"),__wbg_static_accessor_GLOBAL_47606f218b307e03:_(function(){let e=typeof global>"u"?void 0:global;return g(e)?0:k(e)},"__wbg_static_accessor_GLOBAL_47606f218b307e03"),__wbg_static_accessor_GLOBAL_THIS_22ac21ed1560b23a:_(function(){let e=typeof globalThis>"u"?void 0:globalThis;return g(e)?0:k(e)},"__wbg_static_accessor_GLOBAL_THIS_22ac21ed1560b23a"),__wbg_static_accessor_SELF_b39968026d1b6fb3:_(function(){let e=typeof self>"u"?void 0:
+self;return g(e)?0:k(e)},"__wbg_static_accessor_SELF_b39968026d1b6fb3"),__wbg_static_accessor_WINDOW_f2f01d66551f7b80:_(function(){let e=typeof window>"u"?void 0:window;return g(e)?0:k(e)},"__wbg_static_accessor_WINDOW_f2f01d66551f7b80"),__wbg_subarray_634e19f4ececfa14:_(function(e,t,n){return e.subarray(t>>>0,n>>>0)},"__wbg_subarray_634e19f4ececfa14"),__wbg_submit_dc502422da1d0ae0:_(function(){return f(function(e,t,n,o,i,c,a){return e.submit(t>>>0,n,o,i>>>0,c,a>>>0)},arguments)},"__wbg_submit_d\
+c502422da1d0ae0"),__wbg_then_422d77e2c6507bf1:_(function(e,t,n){return e.then(t,n)},"__wbg_then_422d77e2c6507bf1"),__wbg_then_b17062cf4c443ea4:_(function(e,t){return e.then(t)},"__wbg_then_b17062cf4c443ea4"),__wbg_type_3ef0c5780b96c206:_(function(e,t){let n=t.type,o=w(n,s.__wbindgen_malloc,s.__wbindgen_realloc),i=b;m().setInt32((e>>>0)+4,i,!0),m().setInt32((e>>>0)+0,o,!0)},"__wbg_type_3ef0c5780b96c206"),__wbg_upload_5895ecd9ce853ca2:_(function(){return f(function(e,t,n,o,i){e.upload(t>>>0,n>>>0,
+L(o,i))},arguments)},"__wbg_upload_5895ecd9ce853ca2"),__wbg_warn_cf705b0450b1954e:_(function(e){console.warn(e)},"__wbg_warn_cf705b0450b1954e"),__wbindgen_generic_0000000000000001:_(function(e,t){return z(e,t,Ee)},"__wbindgen_generic_0000000000000001"),__wbindgen_generic_0000000000000002:_(function(e,t){return z(e,t,Ae)},"__wbindgen_generic_0000000000000002"),__wbindgen_generic_0000000000000003:_(function(e,t){return z(e,t,me)},"__wbindgen_generic_0000000000000003"),__wbindgen_generic_0000000000000004:_(
+function(e,t){return z(e,t,ve)},"__wbindgen_generic_0000000000000004"),__wbindgen_generic_0000000000000005:_(function(e){return e},"__wbindgen_generic_0000000000000005"),__wbindgen_generic_0000000000000006:_(function(e,t){return y(e,t)},"__wbindgen_generic_0000000000000006"),__wbindgen_generic_0000000000000007:_(function(e){return BigInt.asUintN(64,e)},"__wbindgen_generic_0000000000000007"),__wbindgen_init_externref_table:_(function(){let e=s.__wbindgen_externrefs;e.set(0,void 0),e.set(1024,void 0),
+e.set(1025,null),e.set(1026,!0),e.set(1027,!1)},"__wbindgen_init_externref_table")}}}_(re,"__wbg_get_imports");function me(r,e){s.wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke_______true_(r,e)}_(me,"wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke_______true_");function ve(r,e){return s.wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___js_sys_aec10a59fdf1dce2___Promise__true_(r,e)}_(ve,"wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___js_sys_\
+aec10a59fdf1dce2___Promise__true_");function Ae(r,e,t){s.wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___web_sys_2134e5ff36a28c24___features__gen_MessageEvent__MessageEvent______true_(r,e,t)}_(Ae,"wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___web_sys_2134e5ff36a28c24___features__gen_MessageEvent__MessageEvent______true_");function Ee(r,e,t){let n=s.wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___wasm_bindgen_5104ebe3656ec90a___JsValue__core_641134fb57596b42___result__Result_____wasm_bindgen_5104ebe3656ec90a___JsError___true_(
+r,e,t);if(n[1])throw ke(n[0])}_(Ee,"wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___wasm_bindgen_5104ebe3656ec90a___JsValue__core_641134fb57596b42___result__Result_____wasm_bindgen_5104ebe3656ec90a___JsError___true_");function H(r,e,t,n){s.wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___js_sys_aec10a59fdf1dce2___Function_fn_wasm_bindgen_5104ebe3656ec90a___JsValue_____wasm_bindgen_5104ebe3656ec90a___sys__Undefined___js_sys_aec10a59fdf1dce2___Function_fn_wasm_bindgen_5104ebe3656ec90a___JsValue_____wasm_bindgen_5104ebe3656ec90a___sys__Undefined_______true_(
+r,e,t,n)}_(H,"wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___js_sys_aec10a59fdf1dce2___Function_fn_wasm_bindgen_5104ebe3656ec90a___JsValue_____wasm_bindgen_5104ebe3656ec90a___sys__Undefined___js_sys_aec10a59fdf1dce2___Function_fn_wasm_bindgen_5104ebe3656ec90a___JsValue_____wasm_bindgen_5104ebe3656ec90a___sys__Undefined_______true_");var Se=["blob","arraybuffer"],Re=["classic","module"],K=typeof FinalizationRegistry>"u"?{register:_(()=>{},"register"),unregister:_(()=>{},"unregiste\
+r")}:new FinalizationRegistry(r=>s.__wbg_bufferhandle_free(r,1)),X=typeof FinalizationRegistry>"u"?{register:_(()=>{},"register"),unregister:_(()=>{},"unregister")}:new FinalizationRegistry(r=>s.__wbg_devicehandle_free(r,1)),Q=typeof FinalizationRegistry>"u"?{register:_(()=>{},"register"),unregister:_(()=>{},"unregister")}:new FinalizationRegistry(r=>s.__wbg_elastichandle_free(r,1)),Z=typeof FinalizationRegistry>"u"?{register:_(()=>{},"register"),unregister:_(()=>{},"unregister")}:new FinalizationRegistry(
+r=>s.__wbg_grouphandle_free(r,1));function k(r){let e=s.__externref_table_alloc();return s.__wbindgen_externrefs.set(e,r),e}_(k,"addToExternrefTable0");function j(r,e){if(!(r instanceof e))throw new Error(`expected instance of ${e.name}`)}_(j,"_assertClass");var ee=typeof FinalizationRegistry>"u"?{register:_(()=>{},"register"),unregister:_(()=>{},"unregister")}:new FinalizationRegistry(r=>s.__wbindgen_destroy_closure(r.a,r.b));function L(r,e){return r=r>>>0,x().subarray(r/1,r/1+e)}_(L,"getArrayU\
+8FromWasm0");var R=null;function m(){return(R===null||R.buffer.detached===!0||R.buffer.detached===void 0&&R.buffer!==s.memory.buffer)&&(R=new DataView(s.memory.buffer)),R}_(m,"getDataViewMemory0");function y(r,e){if(r=r>>>0,e<=12){let t=x(),n=r+e,o="",i=r;for(;i+4<=n;i+=4){let c=t[i],a=t[i+1],u=t[i+2],l=t[i+3];if((c|a|u|l)>127)break;o+=String.fromCharCode(c,a,u,l)}for(;i<n&&!(t[i]>127);i++)o+=String.fromCharCode(t[i]);if(i===n)return o}return xe(x().subarray(r,r+e))}_(y,"getStringFromWasm0");var P=null;
+function x(){return(P===null||P.byteLength===0)&&(P=new Uint8Array(s.memory.buffer)),P}_(x,"getUint8ArrayMemory0");function f(r,e){try{return r.apply(this,e)}catch(t){let n=k(t);return s.__wbindgen_exn_store(n),null}}_(f,"handleError");function g(r){return r==null}_(g,"isLikeNone");function z(r,e,t){let n={a:r,b:e,cnt:1},o=_((...i)=>{n.cnt++;let c=n.a;n.a=0;try{return t(c,n.b,...i)}finally{n.a=c,o._wbg_cb_unref()}},"real");return o._wbg_cb_unref=()=>{--n.cnt===0&&(s.__wbindgen_destroy_closure(n.
+a,n.b),n.a=0,ee.unregister(n))},ee.register(o,n,n),o}_(z,"makeMutClosure");function Te(r,e){let t=e(r.length*4,4)>>>0;for(let n=0;n<r.length;n++){let o=k(r[n]);m().setUint32(t+4*n,o,!0)}return b=r.length,t}_(Te,"passArrayJsValueToWasm0");function w(r,e,t){if(t===void 0){let a=M.encode(r),u=e(a.length,1)>>>0;return x().subarray(u,u+a.length).set(a),b=a.length,u}let n=r.length,o=e(n,1)>>>0,i=x(),c=0;for(;c<n;c++){let a=r.charCodeAt(c);if(a>127)break;i[o+c]=a}if(c!==n){c!==0&&(r=r.slice(c)),o=t(o,n,
+n=c+r.length*3,1)>>>0;let a=x().subarray(o+c,o+n),u=M.encodeInto(r,a);c+=u.written,o=t(o,n,c,1)>>>0}return b=c,o}_(w,"passStringToWasm0");function ke(r){let e=s.__wbindgen_externrefs.get(r);return s.__externref_table_dealloc(r),e}_(ke,"takeFromExternrefTable0");var D=new TextDecoder("utf-8",{ignoreBOM:!0});D.decode();var je=2146435072,J=0;function xe(r){return J+=r.length,J>=je&&(D=new TextDecoder("utf-8",{ignoreBOM:!0}),D.decode(),J=r.length),D.decode(r)}_(xe,"decodeText");var M=new TextEncoder;
+"encodeInto"in M||(M.encodeInto=function(r,e){let t=M.encode(r);return e.set(t),{read:r.length,written:t.length}});var b=0,Oe,Ue,s;function _e(r,e){return Ue=r,s=r.exports,Oe=e,R=null,P=null,s.__wbindgen_start(),s}_(_e,"__wbg_finalize_init");async function Fe(r,e){if(typeof Response=="function"&&r instanceof Response){if(!r.ok)throw new Error(`failed to fetch Wasm: ${r.status} ${r.statusText} fetching '${r.url}'`);if(typeof WebAssembly.instantiateStreaming=="function")try{return await WebAssembly.
+instantiateStreaming(r,e)}catch(o){if(t(r.type)&&r.headers.get("Content-Type")!=="application/wasm")console.warn("`WebAssembly.instantiateStreaming` failed because your server does not serve Wasm with `application/wasm` MIME type. Falling back to `WebAssembly.instantiate` which is slower. Original error:\n",o);else throw o}let n=await r.arrayBuffer();return await WebAssembly.instantiate(n,e)}else{let n=await WebAssembly.instantiate(r,e);return n instanceof WebAssembly.Instance?{instance:n,module:r}:
+n}function t(n){switch(n){case"basic":case"cors":case"default":return!0}return!1}_(t,"expectedResponseType")}_(Fe,"__wbg_load");function oe(r){if(s!==void 0)return s;r!==void 0&&(Object.getPrototypeOf(r)===Object.prototype?{module:r}=r:console.warn("using deprecated parameters for `initSync()`; pass a single object instead"));let e=re();r instanceof WebAssembly.Module||(r=new WebAssembly.Module(r));let t=new WebAssembly.Instance(r,e);return _e(t,r)}_(oe,"initSync");var F;async function se(r){return s!==
+void 0?s:(F===void 0&&(F=Pe(r),F.catch(()=>{F=void 0})),F)}_(se,"__wbg_init");async function Pe(r){r!==void 0&&(Object.getPrototypeOf(r)===Object.prototype?{module_or_path:r}=r:console.warn("using deprecated parameters for the initialization function; pass a single object instead")),r===void 0&&(r=new URL("webccl.wasm",import.meta.url));let e=re();(typeof r=="string"||typeof Request=="function"&&r instanceof Request||typeof URL=="function"&&r instanceof URL)&&(r=fetch(r));let{instance:t,module:n}=await Fe(
+await r,e);return _e(t,n)}_(Pe,"__wbg_init_once");var ie=["internal","out-of-memory","validation"],Me=/Firefox/.test(globalThis.navigator?.userAgent),G=class{static{_(this,"Stages")}#e;#t;#n;#r=[];#_=0;#o=!1;constructor(e,t,n,o){let{STORAGE:i,COPY_SRC:c,COPY_DST:a,MAP_READ:u}=GPUBufferUsage,l=e.createBindGroupLayout({entries:[{binding:0,visibility:GPUShaderStage.COMPUTE,buffer:{type:"storage"}}]});this.#e=e,this.#t=e.createPipelineLayout({bindGroupLayouts:[l]}),this.#n=this.#s(()=>Array.from({length:t},()=>{let h=e.createBuffer({size:n,usage:i|
+c|a}),A=e.createBuffer({size:o,usage:u|a}),S=e.createBindGroup({layout:l,entries:[{binding:0,resource:{buffer:h}}]});return{work:h,download:A,binding:S}}))}#s(e){for(let t of ie)this.#e.pushErrorScope(t);try{return e()}finally{this.#r.push(...ie.map(()=>this.#e.popErrorScope()))}}upload(e,t,n){this.#e.queue.writeBuffer(this.#n[e].work,t,n)}compile(e,t){return this.#s(()=>{let n=this.#e.createShaderModule({code:e});return this.#e.createComputePipeline({layout:this.#t,compute:{module:n,entryPoint:"\
+main",constants:t}})})}async submit(e,t,n,o,i,c){let a=this.#n[e];this.#s(()=>{let S=this.#e.createCommandEncoder(),C=_(p=>typeof p=="string"?a[p]:p,"buffer"),W=_(([p,de,ge,we,pe])=>S.copyBufferToBuffer(C(p),de,C(ge),we,pe),"copy");if(t.forEach(W),n){let p=S.beginComputePass();p.setPipeline(n),p.setBindGroup(0,a.binding),p.dispatchWorkgroups(o),p.end()}i.forEach(W),this.#e.queue.submit([S.finish()])});let u=a.download.mapAsync(GPUMapMode.READ,0,c);this.#_++,this.#i();let l=Promise.all([Promise.all(
+this.#r.splice(0)),u]),[h]=await l.finally(()=>this.#_--),A=h.find(Boolean);if(A)throw A;return new Uint8Array(a.download.getMappedRange(0,c))}async#i(){if(!(this.#o||!Me)){for(this.#o=!0,await N();this.#_>0;await N())this.#e.queue.submit([]);this.#o=!1}}release(e){this.#n[e].download.unmap()}destroy(){for(let{work:e,download:t}of this.#n)e.destroy(),t.destroy()}};var Ie={Float16Array:"f16",Float32Array:"f32",Float64Array:"f64",Int8Array:"i8",Int16Array:"i16",Int32Array:"i32",BigInt64Array:"i64",Uint8Array:"u8",Uint16Array:"u16",Uint32Array:"u32",BigUint64Array:"u64"},ce=new WeakMap,Be=0,ae=new WeakMap;function ue(r){let e=ce.get(r)??++Be;return ce.set(r,e),e}_(ue,"allocationOf");function Ce(r){let e=_((...n)=>new G(r,...n),"makeStages"),t=ae.get(r)??new T(e);return ae.set(r,t),t}_(Ce,"handleOf");function E(r,e,t){if(!(Object.prototype.toString.call(e)===
+"[object Object]"))throw new TypeError(`${r} must be { ${t.join(", ")} }`);let o=Object.keys(e).find(i=>!t.includes(i));if(o)throw new TypeError(`${r} cannot have "${o}", only ${t.join(", ")}`)}_(E,"expectKeys");var fe=_(r=>Ie[Object.prototype.toString.call(r).slice(8,-1)],"typeOf");function V(r,e){if(Array.isArray(r))return d.list(r.map(u=>V(u,e)));let t=ArrayBuffer.isView(r)?{buffer:r,dtype:fe(r)}:r??{},{buffer:n,dtype:o,offset:i,count:c,device:a=e}=t;if(typeof o!="string"||!(ArrayBuffer.isView(
+n)||n?.usage))throw new TypeError("a buffer is a typed array, { buffer, dtype }, or a list of those");if(ArrayBuffer.isView(n)){E("an array with a type",t,["buffer","dtype"]);let u=fe(n)??"u8";if(u!==o&&u!=="u8"&&!(u==="u16"&&o.endsWith("f16")))throw new TypeError(`an array of ${u} cannot hold ${o}`);let l=new Uint8Array(n.buffer,n.byteOffset,n.byteLength);return d.array(o,l,ue(n.buffer))}if(E("a GPU buffer",t,["buffer","dtype","offset","count","device"]),!a)throw new TypeError("a GPUBuffer need\
+s its device: join(url, { device })");if(~n.usage&(GPUBufferUsage.COPY_SRC|GPUBufferUsage.COPY_DST))throw new TypeError("a GPUBuffer needs the usages COPY_SRC and COPY_DST");return d.gpu(o,Ce(a),n,ue(n),n.size,i??0,c)}_(V,"describeBuffer");function We(r){if(r===void 0||typeof r=="string")return{op:r};if(r&&"scale"in r){if(E("a scaled sum",r,["scale"]),typeof r.scale=="number")return{op:"sum",scale:r.scale}}else if(r?.name&&r.wgsl)return{op:r.name,wgsl:r.wgsl};throw new TypeError("an operation is\
+ a name, { scale }, or { name, wgsl }")}_(We,"describeOp");var Le=["signal","deadline","wire","algorithm","channels","counts","receiveCounts"];function B(r,e,t,n,o=Le){try{E("the options",t,o);let[i,{signal:c}]=[{...t,...n,...We(n.op)},t];if(c!==void 0&&!(c instanceof AbortSignal))throw new TypeError("a signal is an AbortSignal");return r instanceof Object&&"input"in r?(E("a pair of buffers",r,["input","output"]),{call:[V(r.input,e),V(r.output,e),i],signal:c}):{call:[V(r,e),void 0,i],signal:c}}catch(i){
+return{call:[d.refused(i.message),void 0,{}]}}}_(B,"describeCall");var $=class extends Error{static{_(this,"WebcclError")}constructor(e,t,n){super(t),this.name="WebcclError",this.kind=e,this.rank=n}};async function v(r,e,t=()=>{}){e?.aborted&&t(),e?.addEventListener("abort",t);try{let n=await r;return e?.throwIfAborted(),n}catch(n){throw e?.throwIfAborted(),Array.isArray(n)?new $(n[0],n[1],n[2]):n}finally{e?.removeEventListener("abort",t)}}_(v,"settle");var U=class r{static{_(this,"Group")}#e;constructor(e,t){this.#e=e,this.device=t,this.rank=e.rank(),this.size=e.size(),this.roster=e.roster(),this.algorithm=e.algorithm()}get adapter(){if(!this.device)return globalThis.navigator?.gpu?"wasm SIMD":"wasm SIMD (no WebGPU)";let{vendor:e,architecture:t,description:n,isFallbackAdapter:o}=this.device.adapterInfo??{};return`${n||[e,t].filter(Boolean).join(" ")||"An unnamed adapter"} (WebGPU${o?", emulated on the CPU":""})`}get links(){return this.#e.links()}#t(e,t,n,o={}){
+let{call:i,signal:c}=B(t,this.device,n,o),a=_(()=>this.abort(c?.reason),"stop");return c?.aborted&&a(),v(this.#e.call(e,...i),c,a)}allReduce(e,t="sum",n={}){return this.#t("all-reduce",e,n,{op:t})}reduce(e,t,n,o={}){return this.#t("reduce",e,o,{op:t,root:n})}reduceScatter(e,t="sum",n={}){return this.#t("reduce-scatter",e,n,{op:t})}broadcast(e,t,n={}){return this.#t("broadcast",e,n,{root:t})}allGather(e,t={}){return this.#t("all-gather",e,t)}gather(e,t,n={}){return this.#t("gather",e,n,{root:t})}scatter(e,t,n={}){
+return this.#t("scatter",e,n,{root:t})}allToAll(e,t={}){return this.#t("all-to-all",e,t)}barrier(e={}){return this.#t("barrier",new Uint8Array,e)}send(e,t,n=0,o={}){return this.#t("send",e,o,{root:t,tag:n})}receive(e,t,n=0,o={}){return this.#t("receive",e,o,{root:t,tag:n})}async split(e,t=0){if(![e,t].every(Number.isSafeInteger))throw new TypeError("a colour and a key are integers");return new r(await v(this.#e.split(e,t)),this.device)}async recover(){let[e,t]=await v(this.#e.recover());return{group:new r(
+e,this.device),ranks:t}}abort(e){this.#e.abort(String(e))}close(){return v(this.#e.close())}};var q=class{static{_(this,"Elastic")}#e;#t;#n;constructor(e,t){this.#e=e,this.#t=t}get group(){return this.#n??=new U(this.#e.group(),this.#t),this.#n}get rank(){return this.group.rank}get size(){return this.group.size}get steps(){return this.#e.steps()}#r(e,t){return v(e,t,()=>this.#e.cancel()).finally(()=>{this.#n=void 0})}async sync(e,t={}){let{call:n,signal:o}=B(e,this.#t,t,{},["signal"]);if(n[1])throw new TypeError("the state is one buffer or a list, not a pair");return{newcomers:await this.#r(
+this.#e.sync(n[0]),o)}}async allReduce(e,t="sum",n={}){let{call:o,signal:i}=B(e,this.#t,n,{op:t}),[c,a]=await this.#r(this.#e.allReduce(...o),i);return{stats:c,contributors:a}}close(){return this.#e.cancel(),this.group.close()}};var le="device name rank deadline signal insecure kernels algorithm channels reproducible".split(" "),Y;function lt(r){oe({module:r}),Y=Promise.resolve()}_(lt,"useModule");async function be(r,e=globalThis.location?.href,t){if(e===void 0)throw new TypeError("outside a page, joining needs the hub's address");Y??=se().catch(i=>{throw Y=void 0,i}),await Y,t.signal?.throwIfAborted();let n=_(()=>{},"stop"),o=new Promise(i=>{n=_(()=>i(0),"stop")});return v(r(String(e),t,o),t.signal,n)}_(be,"enter");async function bt(r,e={}){
+return E("the options",e,le),new U(await be(te,r,e),e.device)}_(bt,"join");async function dt(r,e={}){return E("the options",e,[...le,"minSize"]),new q(await be(ne,r,e),e.device)}_(dt,"joinElastic");export{q as Elastic,U as Group,$ as WebcclError,bt as join,dt as joinElastic,he as routes,lt as useModule};

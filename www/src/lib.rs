@@ -1,21 +1,23 @@
 //! The page and the browser bundle, embedded so that the binary alone can serve tabs.
 
-/// A file of webccl's own page.
-pub fn page(name: &str) -> Option<&'static [u8]> {
-    Some(match name {
-        "index.html" => include_bytes!("../page/index.html"),
-        "demo.js" => include_bytes!("../page/demo.js"),
-        _ => return None,
-    })
+macro_rules! one_of {
+    ($name:expr, $folder:literal: $($file:literal)*) => {
+        match $name {
+            $($file => Some(include_bytes!(concat!($folder, $file))),)*
+            _ => None,
+        }
+    };
 }
 
-/// A file of the JavaScript package, as `www/build` made it.
+/// A file of webccl's own page.
+pub fn page(name: &str) -> Option<&'static [u8]> {
+    one_of!(name, "../page/":
+        "index.html" "icon.svg" "style.css" "main.js" "bench.js" "cards.js" "demo.js" "tensor.js"
+        "view/dom.js" "view/invite.js" "view/plot.js" "view/ranks.js" "view/routes.js" "view/status.js"
+    )
+}
+
+/// A file that `www/build` made: the JavaScript package, and the page's QR encoder.
 pub fn bundle(name: &str) -> Option<&'static [u8]> {
-    Some(match name {
-        "webccl.js" => include_bytes!("../pkg/webccl.js"),
-        "stages.js" => include_bytes!("../pkg/stages.js"),
-        "bindings.js" => include_bytes!("../pkg/bindings.js"),
-        "bindings_bg.wasm" => include_bytes!("../pkg/bindings_bg.wasm"),
-        _ => return None,
-    })
+    one_of!(name, "../pkg/": "webccl.js" "webccl.wasm" "uqr.js")
 }

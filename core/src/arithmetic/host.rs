@@ -147,6 +147,7 @@ impl Kernel {
 }
 
 #[inline(never)]
+#[cfg_attr(bundle, optimize(speed))]
 fn run<N: Number, C: Combine<N::Partial>>(job: Job) {
     dispatch!(Level::new(), simd => fold::<_, N, C>(simd, job));
 }

@@ -52,6 +52,8 @@ impl Kernel {
         }
     }
 
+    #[inline(never)]
+    #[cfg_attr(bundle, optimize(speed))]
     pub(super) fn sum_packed(
         &self,
         sources: &[Operand],

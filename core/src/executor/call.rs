@@ -88,6 +88,7 @@ impl Call {
         let stats = Stats {
             call: key.number(),
             algorithm: plan.signature.algorithm,
+            channels: plan.signature.channels,
             steps: plan.hops,
             segments: plan.segments,
             bytes_sent: 0,

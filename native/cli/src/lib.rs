@@ -1,9 +1,11 @@
 //! The `webccl` command, as a library that the binary and the Python package share.
 
 mod bench;
+mod cards;
 mod checkpoint;
 mod demo;
 mod info;
+mod qr;
 mod run;
 mod serve;
 mod tensor;

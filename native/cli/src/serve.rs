@@ -61,6 +61,9 @@ impl HubOptions {
         (settings.public_url, settings.allowed_origins) =
             (self.public_url.clone(), self.allow_origin.clone());
         let hub = Hub::start(settings)?;
+        if hub.is_exposed() && (others > 0 || self.open) {
+            crate::qr::show(&hub.url());
+        }
         if self.open
             && let Err(error) = open::that_detached(hub.ticket_url())
         {

@@ -1,6 +1,6 @@
 // A tab's part in main.rs. Tabs get the last ranks, so this is never the root.
 
-import { join } from "/webccl/webccl.js";
+import { join } from "webccl";
 
 const COUNT = 500_000;
 const ROOT = 0;

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
-use webccl::{Buffer, DType, Fused};
+use webccl::{Buffer, Buffers, DType, Fused};
 use webccl_core::memory::{Copied, DeviceMemory, Memories, Memory, Region};
+use webccl_web::append;
 
 use crate::device::DeviceHandle;
-use crate::parse;
+use crate::options::parse;
 
 /// A buffer, or why what the caller passed is none.
 #[wasm_bindgen]
@@ -94,6 +95,20 @@ impl Buffer for BufferHandle {
     }
 }
 
+/// In place unless it has an output.
+pub struct CallBuffers {
+    pub input: BufferHandle,
+    pub output: Option<BufferHandle>,
+}
+
+impl Buffers for CallBuffers {
+    fn lend_all<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<usize, String> {
+        self.input.lend(into)?;
+        let outputs = into.len();
+        self.output.as_mut().map_or(Ok(0), |output| output.lend(into).map(|()| outputs))
+    }
+}
+
 impl Array {
     fn len(&self) -> u64 {
         self.region.bytes.end - self.region.bytes.start
@@ -105,13 +120,6 @@ impl Array {
         }
         Ok(self.bytes.subarray(offset as u32, offset as u32 + len as u32))
     }
-}
-
-/// Appends the bytes of an array.
-pub fn append(array: &Uint8Array, into: &mut Vec<u8>) {
-    let start = into.len();
-    into.resize(start + array.length() as usize, 0);
-    array.copy_to(&mut into[start..]);
 }
 
 impl Copied for Array {

@@ -1,6 +1,5 @@
 //! The page's own GPUDevice as a device. wgpu cannot adopt one, so `stages.js` makes the few calls.
 
-use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -39,6 +38,15 @@ fn describe(error: JsValue) -> String {
     format!("the GPU reported: {}", message.unwrap_or_default())
 }
 
+/// A millisecond, for `stages.js`, whose own timers would be slowed down in a hidden tab.
+#[wasm_bindgen]
+pub fn pause() -> Promise {
+    crate::promise(async {
+        webccl_web::sleep(std::time::Duration::from_millis(1)).await;
+        Ok(JsValue::UNDEFINED)
+    })
+}
+
 /// A GPUDevice.
 #[wasm_bindgen]
 pub struct DeviceHandle(Arc<PageDevice>);
@@ -68,16 +76,16 @@ impl Device for PageDevice {
         );
         Ok(Box::new(PageStages {
             js: js.map_err(describe)?.unchecked_into(),
-            pipelines: HashMap::new(),
-            batches: HashMap::new(),
+            pipelines: Vec::new(),
+            batches: Default::default(),
         }))
     }
 }
 
 struct PageStages {
     js: JsStages,
-    pipelines: HashMap<Shader, JsValue>,
-    batches: HashMap<usize, Submitted>,
+    pipelines: Vec<(Shader, JsValue)>,
+    batches: [Option<Submitted>; Batch::STAGES],
 }
 
 enum Submitted {
@@ -87,15 +95,16 @@ enum Submitted {
 
 impl PageStages {
     fn pipeline(&mut self, shader: &Shader) -> Result<JsValue, JsValue> {
-        if !self.pipelines.contains_key(shader) {
-            let constants = Object::new();
-            for (name, value) in webccl_shaders::constants(shader) {
-                Reflect::set(&constants, &name.into(), &value.into())?;
-            }
-            self.pipelines
-                .insert(shader.clone(), self.js.compile(&webccl_shaders::source(shader), &constants)?);
+        if let Some((_, pipeline)) = self.pipelines.iter().find(|(known, _)| known == shader) {
+            return Ok(pipeline.clone());
         }
-        Ok(self.pipelines[shader].clone())
+        let constants = Object::new();
+        for (name, value) in webccl_shaders::constants(shader) {
+            Reflect::set(&constants, &name.into(), &value.into())?;
+        }
+        let pipeline = self.js.compile(&webccl_shaders::source(shader), &constants)?;
+        self.pipelines.push((shader.clone(), pipeline.clone()));
+        Ok(pipeline)
     }
 }
 
@@ -131,27 +140,25 @@ impl Stages for PageStages {
             &copies(&batch.after),
             batch.downloaded,
         );
-        self.batches.insert(
-            stage,
-            Submitted::Running(send_wrapper::SendWrapper::new(done.map_err(describe)?.into())),
-        );
+        self.batches[stage] =
+            Some(Submitted::Running(send_wrapper::SendWrapper::new(done.map_err(describe)?.into())));
         Ok(())
     }
 
     fn poll(&mut self, stage: usize, waker: &Waker) -> Poll<Result<(), String>> {
-        if let Some(Submitted::Running(done)) = self.batches.get_mut(&stage) {
+        if let Some(Submitted::Running(done)) = &mut self.batches[stage] {
             let bytes = std::task::ready!(Pin::new(&mut **done).poll(&mut Context::from_waker(waker)))
                 .map_err(describe)?;
-            self.batches.insert(stage, Submitted::Downloaded(bytes.unchecked_into()));
+            self.batches[stage] = Some(Submitted::Downloaded(bytes.unchecked_into()));
         }
         Poll::Ready(Ok(()))
     }
 
     fn download(&mut self, stage: usize, offset: u32, len: u32, into: &mut Vec<u8>) -> Result<(), String> {
-        match self.batches.get(&stage) {
+        match &self.batches[stage] {
             // Losing the device detaches what was mapped.
             Some(Submitted::Downloaded(bytes)) if bytes.length() >= offset + len => {
-                crate::buffers::append(&bytes.subarray(offset, offset + len), into)
+                webccl_web::append(&bytes.subarray(offset, offset + len), into)
             }
             _ => return Err("the GPU device was lost".into()),
         }
@@ -159,7 +166,7 @@ impl Stages for PageStages {
     }
 
     fn release(&mut self, stage: usize) {
-        self.batches.remove(&stage);
+        self.batches[stage] = None;
         self.js.release(stage);
     }
 }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use webccl::{Collective, DType, Group, Op, Rank, Request, Stats, Wire};
+use webccl::{Collective, DType, Group, Op, Rank, Request, Stats};
 
+use super::Bench;
 use super::pattern::Pattern;
 use crate::tensor::{Device, Tensor};
 
@@ -12,6 +13,7 @@ const ROOT: Rank = 0;
 
 pub struct Case<'g> {
     group: &'g Group,
+    rank: Rank,
     request: Request,
     element: (DType, Op),
     /// Elements in the whole buffer.
@@ -22,12 +24,12 @@ pub struct Case<'g> {
 }
 
 impl<'g> Case<'g> {
+    /// The buffers of `rank`, which is this one or a page that it checks.
     pub fn new(
         group: &'g Group,
+        rank: Rank,
         gpu: Option<&Device>,
-        collective: Collective,
-        element: (DType, Op),
-        wire: Wire,
+        &Bench { collective, dtype, op, wire, .. }: &Bench,
         count: usize,
         in_place: bool,
     ) -> Result<Self> {
@@ -35,22 +37,35 @@ impl<'g> Case<'g> {
         anyhow::ensure!(!collective.is_message() || group.size() > 1, "{collective} needs at least 2 ranks");
         let count = if collective == AllToAll { count - count % group.size() } else { count };
         let buffer = |is_share: bool| {
-            let range =
-                if is_share && !in_place { share(count, group.size(), group.rank()) } else { 0..count };
-            Tensor::new(gpu, element.0, range.len()).map(|tensor| (tensor, range.start))
+            let range = if is_share && !in_place { share(count, group.size(), rank) } else { 0..count };
+            Tensor::new(gpu, dtype, range.len()).map(|tensor| (tensor, range.start))
         };
         let input = buffer(matches!(collective, AllGather | Gather))?;
         let output = (!in_place || collective.is_message())
             .then(|| buffer(matches!(collective, ReduceScatter | Scatter)))
             .transpose()?;
         let request =
-            Request { operator: Some(element.1.into()), root: Some(ROOT), wire, ..Request::new(collective) };
-        Ok(Self { group, request, element, count, input, output })
+            Request { operator: Some(op.into()), root: Some(ROOT), wire, ..Request::new(collective) };
+        Ok(Self { group, rank, request, element: (dtype, op), count, input, output })
+    }
+
+    /// The elements of the input, and of the output if there is one.
+    pub fn counts(&mut self) -> Vec<usize> {
+        let buffers = std::iter::once(&mut self.input).chain(&mut self.output);
+        buffers.map(|(tensor, _)| tensor.bytes().len() / self.element.0.size()).collect()
+    }
+
+    pub fn input_bytes(&mut self) -> &mut [u8] {
+        self.input.0.bytes()
+    }
+
+    pub fn result_bytes(&mut self) -> &mut [u8] {
+        self.output.as_mut().unwrap_or(&mut self.input).0.bytes()
     }
 
     pub async fn fill(&mut self) -> Result<()> {
         let (tensor, start) = &mut self.input;
-        Pattern::input(self.element, self.group.rank()).fill(tensor.bytes(), *start);
+        Pattern::input(self.element, self.rank).fill(tensor.bytes(), *start);
         tensor.upload(self.group).await
     }
 
@@ -71,7 +86,7 @@ impl<'g> Case<'g> {
     /// Checks the result of one call on fresh input.
     pub async fn count_wrong(&mut self) -> Result<u64> {
         use Collective::*;
-        let (me, size, count, element) = (self.group.rank(), self.group.size(), self.count, self.element);
+        let (me, size, count, element) = (self.rank, self.group.size(), self.count, self.element);
         let (share, input) = (|rank| share(count, size, rank), |rank| Pattern::input(element, rank));
         // Ranges of the whole, each with its pattern and the element of the pattern that it starts at.
         let as_placed = |range: Range<usize>, pattern| (range.start, range, pattern);

@@ -1,6 +1,7 @@
 //! `webccl bench`: times and checks one collective.
 
 mod case;
+mod pages;
 mod pattern;
 
 use std::io::Write;
@@ -8,9 +9,12 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::json;
 use webccl::{Algorithm, Collective, DType, Group, Op, ReducedOn, Wire};
 
 use self::case::Case;
+use self::pages::Pages;
+use crate::cards::Card;
 use crate::tensor::{Device, Memory};
 
 const BATCHES: usize = 9;
@@ -82,14 +86,16 @@ impl Bench {
     async fn run(&self, group: &Group) -> Result<u64> {
         let Self { collective, dtype, op, .. } = *self;
         let gpu = self.memory.open().await?;
-        let print =
-            |line: String| if group.rank() == 0 { writeln!(std::io::stdout(), "{line}") } else { Ok(()) };
+        let place = gpu.as_ref().map_or("host memory".into(), Device::to_string);
+        let card = Card { program: "bench", adapter: &place, invitation: "" };
+        let pages = Pages::new(group, card.exchange(group).await?);
+        let print = |line: String| if pages.leads { writeln!(std::io::stdout(), "{line}") } else { Ok(()) };
         if !self.json {
-            let place = gpu.as_ref().map_or("host memory".into(), Device::to_string);
             let columns = |[a, b, c, d]: [&str; 4]| format!("{a:>11}{b:>8}{c:>8}{d:>7}");
             print(format!(
-                "# {collective} on {} ranks; rank 0 uses {place}\n#{:44}{:^34}{:^34}",
+                "# {collective} on {} ranks; rank {} uses {place}\n#{:44}{:^34}{:^34}",
                 group.size(),
+                group.rank(),
                 "",
                 "out-of-place",
                 "in-place"
@@ -108,14 +114,14 @@ impl Bench {
             if self.json {
                 // The form in which other libraries are timed.
                 let in_place = matches!(collective, Collective::AllReduce | Collective::Broadcast);
-                let row = self.measure(group, gpu.as_ref(), bytes, in_place).await?;
+                let row = self.measure(group, &pages, gpu.as_ref(), bytes, in_place).await?;
                 wrong += row.wrong;
                 print(serde_json::to_string(&row)?)?;
                 continue;
             }
             let rows = [
-                self.measure(group, gpu.as_ref(), bytes, false).await?,
-                self.measure(group, gpu.as_ref(), bytes, true).await?,
+                self.measure(group, &pages, gpu.as_ref(), bytes, false).await?,
+                self.measure(group, &pages, gpu.as_ref(), bytes, true).await?,
             ];
             let [out_of_place, in_place] = rows.each_ref().map(|row| {
                 let speed = row.bytes as f64 / row.time_us / 1e3;
@@ -136,37 +142,37 @@ impl Bench {
             ))?;
             wrong += rows[0].wrong + rows[1].wrong;
         }
+        pages.order_all(json!({ "end": true })).await?;
         Ok(wrong)
     }
 
     async fn measure(
         &self,
         group: &Group,
+        pages: &Pages<'_>,
         gpu: Option<&Device>,
         bytes: usize,
         in_place: bool,
     ) -> Result<Row> {
-        let mut case = Case::new(
-            group,
-            gpu,
-            self.collective,
-            (self.dtype, self.op),
-            self.wire,
-            bytes / self.dtype.size(),
-            in_place,
-        )?;
+        let count = bytes / self.dtype.size();
+        let mut case = Case::new(group, group.rank(), gpu, self, count, in_place)?;
         case.fill().await?;
+        let copies = pages.start(self, count, in_place).await?;
         let stats = case.call().await?;
-        let mut wrong = [case.count_wrong().await?];
+        let mut wrong = vec![0; group.size()];
+        wrong[group.rank()] = case.count_wrong().await?;
+        pages.check(copies, &mut wrong).await?;
         group.all_reduce(&mut wrong, Op::Sum).await?;
 
-        let calls =
-            1 + (BATCH_SECONDS / batch(group, &mut case, if bytes > 1 << 20 { 1 } else { 10 }).await?) as u32;
+        let calls = 1
+            + (BATCH_SECONDS / batch(group, pages, &mut case, if bytes > 1 << 20 { 1 } else { 10 }).await?)
+                as u32;
         let mut seconds = [0.0; BATCHES];
         for batch_seconds in &mut seconds {
-            *batch_seconds = batch(group, &mut case, calls).await?;
+            *batch_seconds = batch(group, pages, &mut case, calls).await?;
         }
         seconds.sort_by(f64::total_cmp);
+        pages.order_all(json!({ "seconds": seconds[BATCHES / 2] })).await?;
         Ok(Row {
             collective: self.collective.to_string(),
             ranks: group.size(),
@@ -176,13 +182,14 @@ impl Bench {
             time_us: (seconds[BATCHES / 2] * 1e8).round() / 100.0,
             algorithm: stats.algorithm,
             reduced_on: stats.reduced_on,
-            wrong: wrong[0],
+            wrong: wrong.iter().sum(),
         })
     }
 }
 
 /// The slowest rank's mean time for one of `calls` calls in a row.
-async fn batch(group: &Group, case: &mut Case<'_>, calls: u32) -> Result<f64> {
+async fn batch(group: &Group, pages: &Pages<'_>, case: &mut Case<'_>, calls: u32) -> Result<f64> {
+    pages.order_all(json!({ "time": calls })).await?;
     case.fill().await?;
     group.barrier().await?;
     let start = Instant::now();

@@ -1,11 +1,14 @@
 // The WebGPU calls behind webccl's staging ring, on the page's own device. What they copy and run is
 // decided in Rust.
 
+import { pause } from "./bindings.js";
+
 /** @typedef {GPUBuffer | "work" | "download"} Place */
 /** @typedef {[Place, number, Place, number, number]} Copy */
 
 /** @type {GPUErrorFilter[]} */
 const FILTERS = ["internal", "out-of-memory", "validation"];
+const IS_FIREFOX = /Firefox/.test(globalThis.navigator?.userAgent);
 
 export class Stages {
   #device;
@@ -16,6 +19,8 @@ export class Stages {
    * @type {Promise<GPUError | null>[]}
    */
   #errors = [];
+  #running = 0;
+  #isProdding = false;
 
   /**
    * @param {GPUDevice} device
@@ -106,10 +111,21 @@ export class Stages {
       this.#device.queue.submit([encoder.finish()]);
     });
     const mapped = stage.download.mapAsync(GPUMapMode.READ, 0, downloaded);
-    const [errors] = await Promise.all([Promise.all(this.#errors.splice(0)), mapped]);
+    this.#running++;
+    this.#prod();
+    const ended = Promise.all([Promise.all(this.#errors.splice(0)), mapped]);
+    const [errors] = await ended.finally(() => this.#running--);
     const error = errors.find(Boolean);
     if (error) throw error;
     return new Uint8Array(stage.download.getMappedRange(0, downloaded));
+  }
+
+  /** Firefox looks for finished work only every 100 ms, or when something is submitted. */
+  async #prod() {
+    if (this.#isProdding || !IS_FIREFOX) return;
+    this.#isProdding = true;
+    for (await pause(); this.#running > 0; await pause()) this.#device.queue.submit([]);
+    this.#isProdding = false;
   }
 
   /** @param {number} stage */

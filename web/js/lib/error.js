@@ -1,0 +1,48 @@
+/**
+ * @typedef {"Refused" | "Setup" | "Mismatch" | "Deadline" | "Unexpected" | "RankLost" | "RankFailed"
+ *   | "ClosedEarly" | "LinkLost" | "HubLost" | "Dropped" | "TooFew" | "Closed"} ErrorKind
+ */
+
+/** Why a call failed. */
+export class WebcclError extends Error {
+  /**
+   * @param {ErrorKind} kind
+   * @param {string} message
+   * @param {number} [rank]
+   */
+  constructor(kind, message, rank) {
+    super(message);
+    this.name = "WebcclError";
+    /** @readonly */
+    this.kind = kind;
+    /**
+     * The rank that was lost, failed, closed early, or was the first of the late ones.
+     * @readonly
+     */
+    this.rank = rank;
+  }
+}
+
+/**
+ * Awaits a promise of the WebAssembly module, which rejects with the arguments of a WebcclError.
+ * @template T
+ * @param {Promise<T>} promise
+ * @param {AbortSignal} [signal]
+ * @param {() => void} [stop] makes the promise settle soon
+ * @returns {Promise<T>}
+ * @internal
+ */
+export async function settle(promise, signal, stop = () => {}) {
+  if (signal?.aborted) stop();
+  signal?.addEventListener("abort", stop);
+  try {
+    const value = await promise;
+    signal?.throwIfAborted();
+    return value;
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw Array.isArray(error) ? new WebcclError(error[0], error[1], error[2]) : error;
+  } finally {
+    signal?.removeEventListener("abort", stop);
+  }
+}

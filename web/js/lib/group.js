@@ -1,0 +1,252 @@
+import { describeCall } from "./arguments.js";
+import { settle } from "./error.js";
+
+/** @import { Algorithm, Buffer, Buffers, CallOptions, Op } from "./arguments.js" */
+
+/**
+ * What one call did on this rank.
+ * @typedef {object} Stats
+ * @property {number} call
+ * @property {Algorithm} algorithm
+ * @property {number} channels
+ * @property {number} steps
+ * @property {number} segments
+ * @property {number} bytesSent
+ * @property {number} bytesReceived
+ * @property {number} kernelLaunches
+ * @property {"host" | "device"} [reducedOn] "host" is wasm SIMD, and "device" is WebGPU.
+ * @property {number} [source] The rank that a received message came from.
+ */
+
+/** @typedef {{ id: number, name: string }} Member Its `id` stays the same while ranks are numbered anew. */
+/** @typedef {"loopback" | "network" | "relayed"} LinkKind */
+/** @typedef {Pick<CallOptions, "signal" | "deadline">} WaitOptions */
+/** @typedef {Pick<CallOptions, "signal" | "deadline" | "wire">} MessageOptions */
+
+/**
+ * The ranks that call collectives together. A call starts at once; leave its buffers alone until it has
+ * settled. It rejects with a WebcclError.
+ */
+export class Group {
+  #handle;
+
+  /**
+   * @param {import("./bindings.js").GroupHandle} handle
+   * @param {GPUDevice | undefined} device
+   * @internal
+   */
+  constructor(handle, device) {
+    this.#handle = handle;
+    /**
+     * @readonly
+     * @type {GPUDevice | undefined}
+     */
+    this.device = device;
+    /** @readonly */
+    this.rank = handle.rank();
+    /** @readonly */
+    this.size = handle.size();
+    /**
+     * The member at each rank.
+     * @readonly
+     * @type {readonly Member[]}
+     */
+    this.roster = handle.roster();
+    /**
+     * The algorithm that some rank has forced for the whole group.
+     * @readonly
+     * @type {Algorithm | undefined}
+     */
+    this.algorithm = handle.algorithm();
+  }
+
+  /**
+   * In words, what does this rank's arithmetic.
+   * @returns {string}
+   */
+  get adapter() {
+    if (!this.device) return globalThis.navigator?.gpu ? "wasm SIMD" : "wasm SIMD (no WebGPU)";
+    const { vendor, architecture, description, isFallbackAdapter } = this.device.adapterInfo ?? {};
+    const name = description || [vendor, architecture].filter(Boolean).join(" ") || "An unnamed adapter";
+    return `${name} (WebGPU${isFallbackAdapter ? ", emulated on the CPU" : ""})`;
+  }
+
+  /**
+   * What carries the link to each rank. This rank has none.
+   * @returns {(LinkKind | undefined)[]}
+   */
+  get links() {
+    return this.#handle.links();
+  }
+
+  /**
+   * @param {string} collective
+   * @param {Buffers} buffers
+   * @param {CallOptions} options
+   * @param {{ op?: Op, root?: number | null, tag?: number }} more
+   * @returns {Promise<Stats>}
+   */
+  #call(collective, buffers, options, more = {}) {
+    const { call, signal } = describeCall(buffers, this.device, options, more);
+    const stop = () => this.abort(signal?.reason);
+    if (signal?.aborted) stop();
+    return settle(this.#handle.call(collective, ...call), signal, stop);
+  }
+
+  /**
+   * Combines all ranks' elements. Every rank ends with the same bits.
+   * @param {Buffers} buffers
+   * @param {Op} [op]
+   * @param {CallOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  allReduce(buffers, op = "sum", options = {}) {
+    return this.#call("all-reduce", buffers, options, { op });
+  }
+
+  /**
+   * Combines all ranks' elements at `root`.
+   * @param {Buffers} buffers
+   * @param {Op} op
+   * @param {number} root
+   * @param {CallOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  reduce(buffers, op, root, options = {}) {
+    return this.#call("reduce", buffers, options, { op, root });
+  }
+
+  /**
+   * Combines all ranks' elements, and gives each rank its share of the result.
+   * @param {Buffers} buffers
+   * @param {Op} [op]
+   * @param {CallOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  reduceScatter(buffers, op = "sum", options = {}) {
+    return this.#call("reduce-scatter", buffers, options, { op });
+  }
+
+  /**
+   * Copies `root`'s elements to every rank.
+   * @param {Buffers} buffers
+   * @param {number} root
+   * @param {CallOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  broadcast(buffers, root, options = {}) {
+    return this.#call("broadcast", buffers, options, { root });
+  }
+
+  /**
+   * Gives every rank all ranks' shares, in the order of the ranks.
+   * @param {Buffers} buffers
+   * @param {CallOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  allGather(buffers, options = {}) {
+    return this.#call("all-gather", buffers, options);
+  }
+
+  /**
+   * Gives `root` all ranks' shares.
+   * @param {Buffers} buffers
+   * @param {number} root
+   * @param {CallOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  gather(buffers, root, options = {}) {
+    return this.#call("gather", buffers, options, { root });
+  }
+
+  /**
+   * Gives each rank its share of `root`'s elements.
+   * @param {Buffers} buffers
+   * @param {number} root
+   * @param {CallOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  scatter(buffers, root, options = {}) {
+    return this.#call("scatter", buffers, options, { root });
+  }
+
+  /**
+   * Sends share `r` of the input to rank `r`, and puts what rank `r` sent in share `r` of the output.
+   * @param {Buffers} buffers
+   * @param {CallOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  allToAll(buffers, options = {}) {
+    return this.#call("all-to-all", buffers, options);
+  }
+
+  /**
+   * Ends when every rank has begun it.
+   * @param {WaitOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  barrier(options = {}) {
+    return this.#call("barrier", new Uint8Array(), options);
+  }
+
+  /**
+   * Sends a message to another rank. A large one waits for its receive.
+   * @param {Buffer} buffer
+   * @param {number} to
+   * @param {number} [tag]
+   * @param {MessageOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  send(buffer, to, tag = 0, options = {}) {
+    return this.#call("send", buffer, options, { root: to, tag });
+  }
+
+  /**
+   * With `from` null, receives from any rank; `source` in the result says which.
+   * @param {Buffer} buffer
+   * @param {number | null} from
+   * @param {number} [tag]
+   * @param {MessageOptions} [options]
+   * @returns {Promise<Stats>}
+   */
+  receive(buffer, from, tag = 0, options = {}) {
+    return this.#call("receive", buffer, options, { root: from, tag });
+  }
+
+  /**
+   * The sub-group of the ranks with this `colour`, ordered by `key` and then by rank.
+   * @param {number} colour
+   * @param {number} [key]
+   * @returns {Promise<Group>}
+   */
+  async split(colour, key = 0) {
+    if (![colour, key].every(Number.isSafeInteger)) throw new TypeError("a colour and a key are integers");
+    return new Group(await settle(this.#handle.split(colour, key)), this.device);
+  }
+
+  /**
+   * After a failure, gives all survivors the same new group. `ranks` has each old rank's new one.
+   * @returns {Promise<{ group: Group, ranks: (number | undefined)[] }>}
+   */
+  async recover() {
+    const [handle, ranks] = await settle(this.#handle.recover());
+    return { group: new Group(handle, this.device), ranks };
+  }
+
+  /**
+   * Fails the whole group, with an error that names this rank and `cause`.
+   * @param {unknown} cause
+   * @returns {void}
+   */
+  abort(cause) {
+    this.#handle.abort(String(cause));
+  }
+
+  /**
+   * Leaves once the other ranks have finished this one's calls. Rejects if the group has failed.
+   * @returns {Promise<void>}
+   */
+  close() {
+    return settle(this.#handle.close());
+  }
+}

@@ -1,0 +1,95 @@
+// webccl for JavaScript. These files only describe buffers and calls to the WebAssembly module.
+
+import { expectKeys } from "./arguments.js";
+import init, { initSync, joinElastic as joinElasticHub, join as joinHub } from "./bindings.js";
+import { Elastic } from "./elastic.js";
+import { settle, WebcclError } from "./error.js";
+import { Group } from "./group.js";
+
+/** @internal */
+export { routes } from "./bindings.js";
+export { Elastic, Group, WebcclError };
+
+/** @typedef {import("./arguments.js").Algorithm} Algorithm */
+/** @typedef {import("./arguments.js").Buffer} Buffer */
+/** @typedef {import("./arguments.js").Buffers} Buffers */
+/** @typedef {import("./arguments.js").CallOptions} CallOptions */
+/** @typedef {import("./arguments.js").DType} DType */
+/** @typedef {import("./arguments.js").Op} Op */
+/** @typedef {import("./arguments.js").Slice} Slice */
+/** @typedef {import("./group.js").LinkKind} LinkKind */
+/** @typedef {import("./group.js").Member} Member */
+/** @typedef {import("./group.js").Stats} Stats */
+
+/**
+ * @typedef {object} JoinOptions
+ * @property {GPUDevice} [device] The device of the GPUBuffers that calls will get.
+ * @property {string} [name] What the other ranks see in their roster.
+ * @property {number} [rank] By default the hub picks one.
+ * @property {number} [deadline] The milliseconds that any one call may take. By default there is no limit.
+ * @property {AbortSignal} [signal] Gives up joining. It has no effect once the group has formed.
+ * @property {boolean} [insecure] Allows plain text beyond this machine.
+ * @property {"host" | "device"} [kernels] Forces where GPU buffers are reduced.
+ * @property {Algorithm} [algorithm] Forces an algorithm for the whole group.
+ * @property {number} [channels] Forces the number of rings.
+ * @property {boolean} [reproducible] Makes results independent of the links and machines.
+ */
+
+const JOIN_KEYS = "device name rank deadline signal insecure kernels algorithm channels reproducible".split(" ");
+
+/** @type {Promise<unknown> | undefined} */
+let loading;
+
+/**
+ * Supplies the WebAssembly module, where it cannot be fetched from beside this file.
+ * @param {BufferSource | WebAssembly.Module} module `webccl/webccl.wasm`, as bytes or compiled
+ * @returns {void}
+ */
+export function useModule(module) {
+  initSync({ module });
+  loading = Promise.resolve();
+}
+
+/**
+ * @template T
+ * @param {(url: string, options: object, stopped: Promise<unknown>) => Promise<T>} joinWith
+ * @param {string | URL | undefined} url
+ * @param {JoinOptions} options
+ * @returns {Promise<T>}
+ */
+async function enter(joinWith, url = globalThis.location?.href, options) {
+  if (url === undefined) throw new TypeError("outside a page, joining needs the hub's address");
+  loading ??= init().catch((error) => {
+    loading = undefined;
+    throw error;
+  });
+  await loading;
+  options.signal?.throwIfAborted();
+  let stop = () => {};
+  const stopped = new Promise((resolve) => {
+    stop = () => resolve(0);
+  });
+  return settle(joinWith(String(url), options, stopped), options.signal, stop);
+}
+
+/**
+ * Joins a group, and waits until all its ranks have.
+ * @param {string | URL} [url] The hub's address with its token. By default, the page's own.
+ * @param {JoinOptions} [options]
+ * @returns {Promise<Group>}
+ */
+export async function join(url, options = {}) {
+  expectKeys("the options", options, JOIN_KEYS);
+  return new Group(await enter(joinHub, url, options), options.device);
+}
+
+/**
+ * Joins a group whose members come and go. Its first call must be `sync`.
+ * @param {string | URL} [url] The hub's address with its token. By default, the page's own.
+ * @param {JoinOptions & { minSize?: number }} [options] Work pauses below `minSize` members, by default 1.
+ * @returns {Promise<Elastic>}
+ */
+export async function joinElastic(url, options = {}) {
+  expectKeys("the options", options, [...JOIN_KEYS, "minSize"]);
+  return new Elastic(await enter(joinElasticHub, url, options), options.device);
+}

@@ -1,0 +1,74 @@
+use js_sys::{Array, Promise};
+use wasm_bindgen::prelude::*;
+use webccl::{Error, Group, Recovered};
+
+use crate::buffers::CallBuffers;
+use crate::{BufferHandle, options, promise, to_js};
+
+/// What `group.js` wraps.
+#[wasm_bindgen]
+pub struct GroupHandle(Group);
+
+#[wasm_bindgen]
+#[allow(missing_docs, reason = "group.js explains its namesakes")]
+impl GroupHandle {
+    pub(crate) fn new(group: Group) -> Self {
+        Self(group)
+    }
+
+    pub fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    pub fn roster(&self) -> JsValue {
+        to_js(&self.0.roster())
+    }
+
+    pub fn links(&self) -> JsValue {
+        to_js(&self.0.links())
+    }
+
+    pub fn algorithm(&self) -> JsValue {
+        to_js(&self.0.preferences().algorithm)
+    }
+
+    pub fn call(
+        &self,
+        collective: &str,
+        mut input: BufferHandle,
+        output: Option<BufferHandle>,
+        options: JsValue,
+    ) -> Promise {
+        let pending = options::parse("a collective", collective).map(|collective| {
+            let request = options::request(collective, &mut input, options);
+            self.0.call(request, CallBuffers { input, output }).start()
+        });
+        promise(async { Ok(to_js(&pending.map_err(Error::Refused)?.await?.1)) })
+    }
+
+    pub fn split(&self, colour: f64, key: f64) -> Promise {
+        let group = self.0.clone();
+        promise(async move { Ok(Self(group.split(colour as i64, key as i64).await?).into()) })
+    }
+
+    pub fn recover(&self) -> Promise {
+        let group = self.0.clone();
+        promise(async move {
+            let Recovered { group, ranks, .. } = group.recover().await?;
+            Ok(Array::of2(&Self(group).into(), &to_js(&ranks)).into())
+        })
+    }
+
+    pub fn abort(&self, cause: &str) {
+        self.0.abort(cause);
+    }
+
+    pub fn close(&self) -> Promise {
+        let group = self.0.clone();
+        promise(async { group.close().await.map(|()| JsValue::UNDEFINED) })
+    }
+}
