@@ -1,4 +1,4 @@
-//! Headless Chromium, whose WebGPU adapter is SwiftShader.
+//! Headless browsers. Chromium's WebGPU adapter is SwiftShader, and Firefox's is the system's.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,7 +8,9 @@ use tempfile::TempDir;
 
 use crate::process::Running;
 
-pub struct Chromium(PathBuf);
+pub struct Chromium(pub PathBuf);
+
+pub struct Firefox(PathBuf);
 
 /// A browser with one tab.
 pub struct Tab {
@@ -23,19 +25,21 @@ impl Tab {
     }
 }
 
+/// The program that `variable` names, or the first of `names` on the path. Without one, the test is skipped aloud.
+fn find(variable: &str, names: &[&str]) -> Option<PathBuf> {
+    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let wanted = std::env::var_os(variable).into_iter().chain(names.iter().map(Into::into));
+    let mut paths = wanted.flat_map(|name| folders.iter().map(move |folder| folder.join(&name)));
+    let found = paths.find(|path| path.is_file());
+    if found.is_none() {
+        webccl::testing::skip(&format!("{} was not found; install it or set {variable}", names[0]));
+    }
+    found
+}
+
 impl Chromium {
-    /// The browser that `CHROMIUM` names, or one on the path. Without one, the test is skipped aloud.
     pub fn find() -> Option<Self> {
-        let names = std::env::var_os("CHROMIUM")
-            .into_iter()
-            .chain(["chromium", "chromium-browser", "google-chrome"].map(Into::into));
-        let found = names.into_iter().find(|name| {
-            Command::new(name).arg("--version").output().is_ok_and(|output| output.status.success())
-        });
-        if found.is_none() {
-            webccl::testing::skip("Chromium was not found; install it or set CHROMIUM");
-        }
-        found.map(|name| Self(name.into()))
+        find("CHROMIUM", &["chromium", "chromium-browser", "google-chrome"]).map(Self)
     }
 
     pub fn open(&self, url: &str) -> Tab {
@@ -43,11 +47,46 @@ impl Chromium {
         let mut command = Command::new(&self.0);
         command.args(["--headless", "--enable-unsafe-webgpu", "--no-first-run", "--disable-quic"]);
         command.args(["--disable-background-networking", "--disable-component-update", "--disable-sync"]);
+        command.arg("--disable-popup-blocking");
         #[cfg(unix)]
         if nix::unistd::geteuid().is_root() {
             command.arg("--no-sandbox");
         }
         command.arg(format!("--user-data-dir={}", profile.path().display())).arg(url);
+        Tab { process: Mutex::new(Running::start(&mut command)), _profile: profile }
+    }
+}
+
+/// WebGPU on an emulated adapter, and no traffic but the page's.
+const FIREFOX_PREFERENCES: [(&str, &str); 14] = [
+    ("dom.webgpu.enabled", "true"),
+    ("gfx.webgpu.ignore-blocklist", "true"),
+    ("dom.disable_open_during_load", "false"),
+    ("browser.aboutwelcome.enabled", "false"),
+    ("browser.preonboarding.enabled", "false"),
+    ("browser.startup.homepage_override.mstone", "\"ignore\""),
+    ("datareporting.policy.dataSubmissionEnabled", "false"),
+    ("network.captive-portal-service.enabled", "false"),
+    ("network.connectivity-service.enabled", "false"),
+    ("network.proxy.type", "0"),
+    // No name resolves but localhost.
+    ("network.dns.disabled", "true"),
+    ("browser.safebrowsing.update.enabled", "false"),
+    ("dom.ipc.processPrelaunch.enabled", "false"),
+    ("browser.newtab.preload", "false"),
+];
+
+impl Firefox {
+    pub fn find() -> Option<Self> {
+        find("FIREFOX", &["firefox", "firefox-esr"]).map(Self)
+    }
+
+    pub fn open(&self, url: &str) -> Tab {
+        let profile = TempDir::new().unwrap();
+        let lines = FIREFOX_PREFERENCES.map(|(name, value)| format!("user_pref(\"{name}\", {value});\n"));
+        std::fs::write(profile.path().join("user.js"), lines.concat()).unwrap();
+        let mut command = Command::new(&self.0);
+        command.args(["--headless", "--no-remote", "--profile"]).arg(profile.path()).arg(url);
         Tab { process: Mutex::new(Running::start(&mut command)), _profile: profile }
     }
 }

@@ -7,6 +7,8 @@ pub mod case;
 pub mod cuda;
 pub mod hosts;
 pub mod process;
+pub mod puppet;
 pub mod reference;
+pub mod runtimes;
 pub mod simulator;
 pub mod targets;

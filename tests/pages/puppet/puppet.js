@@ -1,13 +1,9 @@
-// A rank that makes whatever calls rank 0 orders, and sends back its buffers. See tests/suite/browser.rs.
-
-import { join } from "/webccl/webccl.js";
+// A rank that does whatever rank 0 orders, in any runtime. See tests/src/puppet.rs.
 
 const GUARD = 0xa5;
 const OFFSET = 3;
 
-const device = await (await navigator.gpu.requestAdapter()).requestDevice();
-const group = await join(location.href, { device, kernels: "device" });
-const { COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
+let group;
 
 async function receiveBytes() {
   const length = new Uint32Array(1);
@@ -21,12 +17,16 @@ async function sendBytes(bytes) {
   await Promise.all([group.send(Uint32Array.of(bytes.length), 0), group.send(bytes, 0)]);
 }
 
+const sendText = (text) => sendBytes(new TextEncoder().encode(text));
+
 // Puts elements between guard bytes. `read` gives them back, once it has found the guards intact.
 function place(bytes, { dtype, size, onGpu }) {
   const [start, end] = [OFFSET * size, OFFSET * size + bytes.length];
   const all = new Uint8Array((end + 8) & ~3).fill(GUARD);
   all.set(bytes, start);
-  const buffer = onGpu && device.createBuffer({ size: all.length, usage: COPY_SRC | COPY_DST });
+  const { device } = group;
+  const { COPY_SRC, COPY_DST, MAP_READ } = globalThis.GPUBufferUsage ?? {};
+  const buffer = onGpu && device?.createBuffer({ size: all.length, usage: COPY_SRC | COPY_DST });
   if (buffer) device.queue.writeBuffer(buffer, 0, all);
 
   async function read() {
@@ -48,7 +48,7 @@ function place(bytes, { dtype, size, onGpu }) {
   return { slice: { ...slice, dtype }, read };
 }
 
-async function obey(order) {
+async function call(order) {
   const { op, root, options } = order;
   const placed = [place(await receiveBytes(), order)];
   if (!order.inPlace) placed.push(place(await receiveBytes(), order));
@@ -64,7 +64,7 @@ async function obey(order) {
     "all-to-all": () => group.allToAll(buffers, options),
     barrier: () => group.barrier(),
   }[order.collective]();
-  await sendBytes(new TextEncoder().encode(stats.reducedOn));
+  await sendText(stats.reducedOn);
   for (const { read } of placed) await sendBytes(await read());
 }
 
@@ -80,18 +80,65 @@ async function tour() {
     group.allReduce("values"),
     group.allReduce(values, "sum", { output: values }),
     group.allReduce({ buffer: values, dtype: "f16" }),
+    group.allReduce(values, "sum", { deadline: "soon" }),
     group.allReduce({ input: values.subarray(0, 2), output: values.subarray(1) }),
   ];
   const refusals = await Promise.all(mistakes.map((mistake) => mistake.catch(String)));
-  await sendBytes(new TextEncoder().encode(refusals.join("\n")));
+  await sendText(refusals.join("\n"));
   await group.allReduce(values);
 }
 
-try {
+const acts = {
+  call,
+  tour,
+  describe: () => sendText(group.adapter),
+
+  async passOn() {
+    const message = new Float64Array(2);
+    const { source } = await group.receive(message, null, 7);
+    await group.send(Float64Array.of(message[0] + group.rank, source), (group.rank + 1) % group.size, 7);
+  },
+
+  block({ milliseconds }) {
+    for (const start = Date.now(); Date.now() - start < milliseconds; );
+    return group.barrier();
+  },
+
+  closeTab: () => close(),
+
+  loseDevice() {
+    const { slice } = place(new Uint8Array(4000), { dtype: "f32", size: 4, onGpu: true });
+    const result = group.allReduce(slice);
+    group.device.destroy();
+    return result;
+  },
+
+  abort() {
+    const controller = new AbortController();
+    const result = group.barrier({ signal: controller.signal });
+    controller.abort(new RangeError("enough"));
+    return result;
+  },
+
+  hurry: () => group.barrier({ deadline: 500 }),
+};
+
+// After a failure it recovers, and tells rank 0 what it caught.
+export async function obey({ join, WebcclError }, url, name) {
+  const device = await (await navigator.gpu?.requestAdapter())?.requestDevice();
+  group = await join(url, { device, name, kernels: "device" });
   for (;;) {
-    const order = JSON.parse(new TextDecoder().decode(await receiveBytes()));
-    await (order.tour ? tour() : obey(order));
+    try {
+      const order = JSON.parse(new TextDecoder().decode(await receiveBytes()));
+      if (order.act === "end") break;
+      await acts[order.act](order);
+    } catch (error) {
+      group.abort(error);
+      const recovered = await group.recover();
+      group = recovered.group;
+      const { kind, rank } = error instanceof WebcclError ? error : {};
+      await sendText(JSON.stringify({ kind, rank, text: String(error), ranks: recovered.ranks }));
+    }
   }
-} catch (error) {
-  group.abort(error);
+  await group.close();
 }

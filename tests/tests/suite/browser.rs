@@ -1,14 +1,14 @@
 //! Chromium tabs as ranks.
 
+use std::process::Command;
+
 use serde_json::json;
 use strum::VariantArray;
-use webccl::{
-    Algorithm, Collective, DType, Error, Group, Hub, HubSettings, Op, Rank, ReducedOn, Request, Settings,
-    testing,
-};
-use webccl_tests::browser::{Chromium, Tab};
+use webccl::{Algorithm, Collective, DType, HubSettings, Op, Rank, Request, Settings, Wire, testing};
+use webccl_tests::browser::Chromium;
 use webccl_tests::case::{Buffers, Case, assert_same};
-use webccl_tests::process::{Running, example, repository, webccl};
+use webccl_tests::process::{Running, binary, example, repository, run, webccl};
+use webccl_tests::puppet::{Stage, order, receive_text, report, tell};
 use webccl_tests::reference::{self, has_shader, hostile_inputs, operations};
 
 #[test]
@@ -45,73 +45,11 @@ fn the_classic_example_runs_with_a_tab() {
     );
 }
 
-/// Runs `rank` on the native ranks of a group whose last ranks are tabs of `tests/pages/puppet`.
-fn with_puppets(natives: usize, tabs: usize, max_segment: u32, rank: impl AsyncFn(Group, &[Tab]) + Sync) {
-    let Some(chromium) = Chromium::find() else { return };
-    let mut settings = HubSettings::new(natives + tabs);
-    (settings.reserved, settings.page) = (natives, Some(repository().join("tests/pages/puppet")));
-    let hub = Hub::start(settings).unwrap();
-    let tabs: Vec<_> = (0..tabs).map(|_| chromium.open(&hub.url())).collect();
-    let run = |number| {
-        let mut settings = Settings::for_url(hub.url());
-        (settings.rank, settings.kernels, settings.preferences.max_segment) =
-            (Some(number), Some(ReducedOn::Device), max_segment);
-        pollster::block_on(async { rank(Group::with_settings(settings).await.unwrap(), &tabs).await });
-    };
-    let (done, is_done) = std::sync::mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        for (number, done) in vec![done; natives].into_iter().enumerate() {
-            scope.spawn(move || (run(number), done));
-        }
-        // A tab that never joins would keep the ranks waiting; without the hub they fail.
-        is_done.recv_timeout(4 * webccl_tests::process::HANG).ok();
-        hub.exited(natives, "no tab joined".into());
-    });
-}
-
-async fn send_bytes(group: &Group, tab: Rank, bytes: &[u8]) {
-    group.send(&[bytes.len() as u32], tab, 0).await.unwrap();
-    group.send(bytes, tab, 0).await.unwrap();
-}
-
-async fn receive_bytes(group: &Group, tab: Rank) -> Vec<u8> {
-    let mut len = [0_u32];
-    group.receive(&mut len, tab, 0).await.unwrap();
-    group.receive(vec![0; len[0] as usize], tab, 0).start().await.unwrap().0
-}
-
-/// Tells a puppet to make a call, on a GPUBuffer or on a typed array.
-async fn order(
-    group: &Group,
-    tab: Rank,
-    request: &Request,
-    (dtype, op): (DType, Op),
-    buffers: &Buffers,
-    on_gpu: bool,
-) {
-    let op = if let Op::ScaledSum(scale) = op { json!({ "scale": scale }) } else { json!(op.to_string()) };
-    let options = json!({ "algorithm": request.algorithm, "channels": request.channels, "counts": request.counts, "receiveCounts": request.receive_counts });
-    let order = json!({
-        "collective": request.collective.to_string(), "dtype": dtype, "size": dtype.size(), "op": op, "root": request.root, "options": options,
-        "onGpu": on_gpu, "inPlace": buffers.output.is_none(),
-    });
-    for bytes in [order.to_string().as_bytes(), &buffers.input].into_iter().chain(buffers.output.as_deref()) {
-        send_bytes(group, tab, bytes).await;
-    }
-}
-
-/// A puppet's buffers after its call, and where it reduced them.
-async fn report(group: &Group, tab: Rank, in_place: bool) -> (Buffers, String) {
-    let place = String::from_utf8(receive_bytes(group, tab).await).unwrap();
-    let input = receive_bytes(group, tab).await;
-    (Buffers { input, output: if in_place { None } else { Some(receive_bytes(group, tab).await) } }, place)
-}
-
 #[test]
 fn two_tabs_make_random_calls_directly_and_through_the_relay() {
     let cases: Vec<_> =
         (0..120).map(|seed| Case::random(seed, 3, if seed % 15 == 0 { 400_001 } else { 3000 })).collect();
-    with_puppets(1, 2, u32::MAX, async |group, _| {
+    Stage::new(1, 2).with_tabs(async |group, _| {
         for case in &cases {
             let buffers = case.buffers();
             // Compiling is slow on SwiftShader, so the tabs take turns with their GPUs.
@@ -163,7 +101,7 @@ fn host_lavapipe_and_browser_ranks_end_with_the_host_kernels_bits() {
         }
         results
     });
-    with_puppets(2, 1, 1 << 14, async |group, _| {
+    Stage { max_segment: 1 << 14, ..Stage::new(2, 1) }.with_tabs(async |group, _| {
         for ((algorithm, dtype, inputs), expected) in calls().zip(&on_hosts[0]) {
             if group.rank() == 0 {
                 order(&group, 2, &request(algorithm), (dtype, Op::Avg), &in_place(&inputs[2]), true).await;
@@ -186,7 +124,7 @@ fn host_lavapipe_and_browser_ranks_end_with_the_host_kernels_bits() {
 
 #[test]
 fn a_tabs_wgsl_and_wasm_kernels_match_the_reference_on_special_values_and_random_bits() {
-    with_puppets(1, 1, u32::MAX, async |group, _| {
+    Stage::new(1, 1).with_tabs(async |group, _| {
         for (dtype, op) in
             DType::VARIANTS.iter().flat_map(|&dtype| operations(dtype).into_iter().map(move |op| (dtype, op)))
         {
@@ -212,8 +150,8 @@ fn a_tabs_wgsl_and_wasm_kernels_match_the_reference_on_special_values_and_random
 
 #[test]
 fn a_tab_splits_fuses_and_is_told_of_its_mistakes() {
-    with_puppets(1, 1, u32::MAX, async |group, _| {
-        send_bytes(&group, 1, br#"{ "tour": true }"#).await;
+    Stage::new(1, 1).with_tabs(async |group, _| {
+        tell(&group, 1, json!({ "act": "tour" })).await;
         let reversed = group.split(0, 1).await.unwrap();
         let mut list = [vec![1_i32; 3], vec![2; 70_000]];
         reversed.all_reduce(webccl::Fused::new(&mut list), Op::Sum).await.unwrap();
@@ -221,15 +159,16 @@ fn a_tab_splits_fuses_and_is_told_of_its_mistakes() {
         let mut values = [3_u32, 9];
         group.all_reduce(&mut values, &webccl::CustomOp::host("larger", u32::max)).await.unwrap();
         assert_eq!(values, [5, 9]);
-        for _ in 0..5 {
+        for _ in 0..6 {
             group.all_reduce(&mut [0.0], Op::Xor).await.unwrap_err();
         }
-        let refusals = String::from_utf8(receive_bytes(&group, 1).await).unwrap();
+        let refusals = receive_text(&group, 1).await;
         let causes = [
             "\"mean\" is not an operation",
             "a buffer is a typed array",
             "the options cannot have \"output\"",
             "an array of f32 cannot hold f16",
+            "`deadline` must be a positive number of milliseconds",
             "the call's buffers overlap",
         ];
         assert_eq!(refusals.lines().count(), causes.len());
@@ -242,10 +181,51 @@ fn a_tab_splits_fuses_and_is_told_of_its_mistakes() {
 }
 
 #[test]
-fn a_tab_that_ends_is_named() {
-    with_puppets(1, 1, u32::MAX, async |group, tabs| {
-        let pending = group.barrier().start();
-        tabs[0].kill();
-        assert!(matches!(pending.await.unwrap_err().error, Error::RankLost { rank: 1, .. }));
+fn a_tab_compresses_to_the_same_bits_as_a_native_rank() {
+    Stage::new(1, 1).with_tabs(async |group, _| {
+        for (wire, on_gpu) in
+            [Wire::Bf16, Wire::Int8].into_iter().flat_map(|wire| [(wire, false), (wire, true)])
+        {
+            let request =
+                Request { operator: Some(Op::Avg.into()), wire, ..Request::new(Collective::AllReduce) };
+            let [ours, theirs] = [1.0_f32, 2.0].map(|phase| Buffers {
+                input: (0..20_001).flat_map(|index| (index as f32 * phase).sin().to_le_bytes()).collect(),
+                output: None,
+            });
+            order(&group, 1, &request, (DType::F32, Op::Avg), &theirs, on_gpu).await;
+            let (result, stats) = ours.call(&group, request, DType::F32, None, 0).await;
+            assert!(stats.bytes_received < ours.input.len() as u64 * 6 / 10, "{stats:?}");
+            report(&group, 1, true).await.0.assert_eq(&result, (wire, on_gpu));
+        }
     });
+}
+
+#[test]
+fn the_link_alone_joins_a_benchmark() {
+    let Some(chromium) = Chromium::find() else { return };
+    for arguments in ["all-to-all --dtype bf16 --wire int8", "send --dtype u8"] {
+        let mut command = webccl("run -n 1 --tabs 1 --");
+        command.arg(binary()).args(["bench", "--json", "--bytes", "1002,70K"]).args(arguments.split(' '));
+        let mut launcher = Running::start(&mut command);
+        let _tab = chromium.open(&launcher.line_with("http://"));
+        let ended = launcher.wait().succeeded();
+        assert_eq!([ended.column("ranks"), ended.column("wrong")], [[2, 2], [0, 0]]);
+    }
+}
+
+#[test]
+#[ignore = "compiles for wasm32"]
+fn one_rust_example_runs_natively_and_in_a_tab() {
+    let Some((chromium, _)) = Chromium::find().zip(testing::gpu()) else { return };
+    let page = tempfile::tempdir().unwrap();
+    let status = Command::new(repository().join("native/examples/anywhere/build")).arg(page.path()).status();
+    assert!(status.unwrap().success());
+
+    let natively = run(webccl("run -n 2 --").arg(example("anywhere"))).succeeded().stdout;
+    let mut command = webccl("run -n 1 --tabs 1 --page");
+    let mut launcher = Running::start(command.arg(page.path()).arg("--").arg(example("anywhere")));
+    let _tab = chromium.open(&launcher.line_with("http://"));
+    let with_a_tab = launcher.wait().succeeded().stdout;
+    assert!(with_a_tab.starts_with("pi is about 3.14") && with_a_tab.contains("2 on a GPU"), "{with_a_tab}");
+    assert_eq!(natively, with_a_tab.repeat(2));
 }

@@ -16,6 +16,7 @@ mod elastic;
 mod faults;
 mod gpu;
 mod hub;
+mod javascript;
 mod messages;
 #[cfg(unix)]
 mod mistakes;
@@ -27,3 +28,4 @@ mod shaders;
 mod simulated;
 #[cfg(unix)]
 mod strangers;
+mod tab_faults;

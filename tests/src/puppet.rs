@@ -1,0 +1,112 @@
+//! Native ranks that pull the strings of `tests/pages/puppet`, a JavaScript rank that does as rank 0 says.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use webccl::{DType, Group, Hub, HubSettings, Op, Rank, ReducedOn, Request, Settings};
+
+use crate::browser::{Chromium, Tab};
+use crate::case::Buffers;
+use crate::process::{HANG, repository};
+
+/// A group of native ranks and then puppets.
+pub struct Stage {
+    pub natives: usize,
+    pub puppets: usize,
+    pub max_segment: u32,
+    pub timeout: Duration,
+    /// The query of the tabs' address. See `tab.js`.
+    pub query: &'static str,
+}
+
+impl Stage {
+    pub fn new(natives: usize, puppets: usize) -> Self {
+        // Several browsers that start at once can starve each other for long.
+        Self { natives, puppets, max_segment: u32::MAX, timeout: HANG, query: "" }
+    }
+
+    pub fn hub(&self) -> Hub {
+        let mut settings = HubSettings::new(self.natives + self.puppets);
+        (settings.reserved, settings.timeout) = (self.natives, self.timeout);
+        settings.page = Some(repository().join("tests/pages/puppet"));
+        Hub::start(settings).unwrap()
+    }
+
+    pub fn page(&self, hub: &Hub) -> String {
+        hub.url().replacen('#', &format!("?{}#", self.query), 1)
+    }
+
+    /// Runs `rank` on the native ranks, with Chromium tabs as the puppets.
+    pub fn with_tabs(&self, rank: impl AsyncFn(Group, &[Tab]) + Sync) {
+        let Some(chromium) = Chromium::find() else { return };
+        let hub = self.hub();
+        let tabs: Vec<_> = (0..self.puppets).map(|_| chromium.open(&self.page(&hub))).collect();
+        self.run(&hub, async |settings| rank(Group::with_settings(settings).await.unwrap(), &tabs).await);
+    }
+
+    /// Runs `rank` with each native rank's settings.
+    pub fn run(&self, hub: &Hub, rank: impl AsyncFn(Settings) + Sync) {
+        let run = |number| {
+            let mut settings = Settings::for_url(hub.url());
+            (settings.rank, settings.kernels) = (Some(number), Some(ReducedOn::Device));
+            (settings.preferences.max_segment, settings.deadline) = (self.max_segment, Some(HANG));
+            pollster::block_on(rank(settings));
+        };
+        let (done, is_done) = std::sync::mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            for (number, done) in vec![done; self.natives].into_iter().enumerate() {
+                scope.spawn(move || (run(number), done));
+            }
+            // A puppet that never joins would keep the ranks waiting.
+            is_done.recv_timeout(4 * HANG).ok();
+            hub.exited(self.natives, "no puppet joined".into());
+        });
+    }
+}
+
+async fn send_bytes(group: &Group, puppet: Rank, bytes: &[u8]) {
+    group.send(&[bytes.len() as u32], puppet, 0).await.unwrap();
+    group.send(bytes, puppet, 0).await.unwrap();
+}
+
+async fn receive_bytes(group: &Group, puppet: Rank) -> Vec<u8> {
+    let mut len = [0_u32];
+    group.receive(&mut len, puppet, 0).await.unwrap();
+    group.receive(vec![0; len[0] as usize], puppet, 0).start().await.unwrap().0
+}
+
+pub async fn receive_text(group: &Group, puppet: Rank) -> String {
+    String::from_utf8(receive_bytes(group, puppet).await).unwrap()
+}
+
+/// Tells a puppet to do one of its `acts`.
+pub async fn tell(group: &Group, puppet: Rank, order: Value) {
+    send_bytes(group, puppet, order.to_string().as_bytes()).await;
+}
+
+/// Tells a puppet to make a call, on a GPUBuffer or on a typed array.
+pub async fn order(
+    group: &Group,
+    puppet: Rank,
+    request: &Request,
+    (dtype, op): (DType, Op),
+    buffers: &Buffers,
+    on_gpu: bool,
+) {
+    let op = if let Op::ScaledSum(scale) = op { json!({ "scale": scale }) } else { json!(op.to_string()) };
+    let options = json!({ "algorithm": request.algorithm, "wire": request.wire, "channels": request.channels, "counts": request.counts, "receiveCounts": request.receive_counts });
+    let order = json!({
+        "act": "call", "collective": request.collective.to_string(), "dtype": dtype, "size": dtype.size(), "op": op, "root": request.root, "options": options,
+        "onGpu": on_gpu, "inPlace": buffers.output.is_none(),
+    });
+    for bytes in [order.to_string().as_bytes(), &buffers.input].into_iter().chain(buffers.output.as_deref()) {
+        send_bytes(group, puppet, bytes).await;
+    }
+}
+
+/// A puppet's buffers after its call, and where it reduced them.
+pub async fn report(group: &Group, puppet: Rank, in_place: bool) -> (Buffers, String) {
+    let place = receive_text(group, puppet).await;
+    let input = receive_bytes(group, puppet).await;
+    (Buffers { input, output: if in_place { None } else { Some(receive_bytes(group, puppet).await) } }, place)
+}
