@@ -340,6 +340,12 @@ API cuMemcpyDtoDAsync_v2(Address to, Address from, size_t size, Stream *stream) 
     return cuMemcpyAsync(to, from, size, stream);
 }
 
+API cuMemsetD8Async(Address to, unsigned char value, size_t size, Stream *stream) {
+    LOCKED;
+    Context *context = current();
+    return enqueue(resolve(stream), {[=] { std::memset(bytes(context, to, size), value, size); }});
+}
+
 // These two take pageable memory: one reads it at once, and the other blocks.
 API cuMemcpyHtoDAsync_v2(Address to, const char *from, size_t size, Stream *stream) {
     LOCKED;

@@ -77,37 +77,40 @@ fn list_cuda_devices(out: &mut impl Write) -> Result<()> {
     Ok(writeln!(out, "CUDA: {}", crate::tensor::WITHOUT_CUDA)?)
 }
 
-/// Prints a line for each interface and one for all together, which starts with its verdict.
+/// Prints a line for both interfaces together and one for each, which starts with its verdict.
 async fn check(out: &mut impl Write) -> Result<()> {
     let (wgpu, cuda) = (Device::wgpu().await, Device::cuda());
-    let alone = |device: &Device| (device.to_string(), conformance::check([Some(device); 3]));
-    let mixed = || {
-        let devices = [cuda.as_ref().ok(), wgpu.as_ref().ok(), None];
-        let names =
-            ["CUDA", "wgpu"].into_iter().zip(devices).map(|(name, device)| device.map_or("host", |_| name));
-        (format!("ranks on {} and host", names.collect::<Vec<_>>().join(", ")), conformance::check(devices))
+    let together = [cuda.as_ref().ok(), wgpu.as_ref().ok(), None];
+    let mixed = match together {
+        [Some(_), Some(_), _] => Ok("a CUDA, a wgpu and a host rank"),
+        [Some(_), None, _] => Ok("a CUDA rank and two host ranks"),
+        [None, Some(_), _] => Ok("a wgpu rank and two host ranks"),
+        [None, None, _] => Err("there is no GPU"),
     };
-    let (mut passed, mut failed) = (0, 0);
-    for name in ["wgpu", "CUDA", "mixed"] {
-        let outcome = match name {
-            "wgpu" => wgpu.as_ref().map(alone),
-            "CUDA" => cuda.as_ref().map(alone),
-            _ => wgpu.as_ref().or(cuda.as_ref()).map(|_| mixed()),
-        };
-        match outcome {
-            Ok((subject, Ok(summary))) => {
-                passed += 1;
-                writeln!(out, "passed   {name}: {subject}: {summary}")?
-            }
+    let alone =
+        |device: &Result<Device, String>| device.as_ref().map(Device::to_string).map_err(String::clone);
+    // The mixed group is first so that each kernel is compiled once, not by three ranks at a time.
+    let checks = [
+        ("mixed", mixed.map(String::from).map_err(String::from), together),
+        ("wgpu", alone(&wgpu), [wgpu.as_ref().ok(); 3]),
+        ("CUDA", alone(&cuda), [cuda.as_ref().ok(); 3]),
+    ];
+    let mut has_failed = false;
+    for (name, subject, devices) in checks {
+        match subject.map(|subject| (subject, conformance::check(devices))) {
+            Ok((subject, Ok(summary))) => writeln!(out, "passed   {name}: {subject}: {summary}")?,
             Ok((subject, Err(error))) => {
-                failed += 1;
-                writeln!(out, "FAILED   {name}: {subject}: {error:#}")?
+                has_failed = true;
+                let error = format!("{error:#}");
+                let (first, rest) = error.split_once('\n').unwrap_or((&error, ""));
+                writeln!(out, "FAILED   {name}: {subject}: {first}")?;
+                rest.lines().try_for_each(|line| writeln!(std::io::stderr(), "{line}"))?
             }
             Err(cause) => writeln!(out, "SKIPPED  {name}: {cause}")?,
         }
     }
-    ensure!(failed == 0, "a GPU failed the check; WEBCCL_KERNELS=host keeps arithmetic off it");
-    ensure!(passed > 0, "there is no GPU to check");
+    ensure!(!has_failed, "a GPU failed the check; WEBCCL_KERNELS=host keeps arithmetic off it");
+    ensure!(mixed.is_ok(), "there is no GPU to check");
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! The command with and without CUDA, and the check for real GPUs.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -52,58 +54,67 @@ fn printed_kernels_compiled_for_the_host_pass_the_conformance_check_and_broken_o
         lines.contains(&format!("passed   CUDA: Test double 0 (CUDA device 0): {built_in} kernels")),
         "{lines}"
     );
-    assert!(lines.contains("passed   mixed: ranks on CUDA, host and host"), "{lines}");
+    assert!(lines.contains("passed   mixed: a CUDA rank and two host ranks"), "{lines}");
 
     let lines = run(check.env("CUDA_DOUBLE_SKIPS_KERNELS", "1")).failed_with(&["failed the check"]).stdout;
     assert!(lines.contains("FAILED   CUDA: ") && lines.contains("FAILED   mixed: "), "{lines}");
     assert!(lines.contains("ring all-reduce of f16 by Sum on the exact wire: element "), "{lines}");
 }
 
-#[test]
-#[ignore = "takes a minute; the full test run includes it"]
-fn the_bundled_script_runs_on_the_adapter_and_on_cuda_and_says_what_it_skips() {
-    let Some(((double, _), _)) = Double::load().zip(compilers()).zip(webccl::testing::gpu()) else { return };
+/// Runs the script from a new bundle, and checks that the table has rows with these starts and texts.
+fn check_script(adjust: impl FnOnce(&mut Command, &Path), rows: &[(&str, &str)]) {
     let (folder, binary) = (tempfile::tempdir().unwrap(), binary());
     let mut pack = Command::new(repository().join("scripts/gpu-bundle"));
     run(pack.arg("bundle.tar.gz").arg(Path::new(&binary).parent().unwrap()).current_dir(&folder)).succeeded();
     run(Command::new("tar").args(["-xf", "bundle.tar.gz"]).current_dir(&folder)).succeeded();
-    let script = || {
-        let mut script = Command::new(folder.path().join("webccl-gpu-check/gpu-check"));
-        script.arg("--quick").env("PYTHON", "false");
-        script
-    };
-    let assert_rows = |table: &str, rows: &[(&str, &str)]| {
-        let has = |(start, text): &(&str, &str)| {
-            table.lines().any(|line| line.starts_with(start) && line.contains(text))
-        };
-        assert!(rows.iter().all(has) && !table.contains("FAILED"), "{table}");
-    };
 
-    let ended = run(script().env("CUDA_VISIBLE_DEVICES", ""));
-    assert_eq!(ended.status.success(), !ended.stdout.contains("MISSED"), "{ended:?}");
-    assert_rows(
-        &ended.stdout,
-        &[
-            ("passed   conformance, Vulkan", "gave the host's bits"),
-            ("SKIPPED  conformance, CUDA", "CUDA driver"),
-            ("passed   conformance, mixed group", "ranks on host, wgpu and host"),
-            ("SKIPPED  Gloo", "no CUDA device"),
-            ("", "% of a copy's"),
-            ("", "all-reduce 1 MiB, Vulkan"),
-            ("SKIPPED  benchmarks, CUDA", "no CUDA device"),
-        ],
-    );
+    let mut script = Command::new(folder.path().join("webccl-gpu-check/gpu-check"));
+    adjust(script.arg("--quick"), folder.path());
+    // The script keeps its own time limit.
+    let output = script.output().unwrap();
+    let (table, log) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let has = |(start, text): &(&str, &str)| {
+        table.lines().any(|line| line.starts_with(start) && line.contains(text))
+    };
+    assert!(rows.iter().all(has) && !table.contains("FAILED"), "{table}{log}");
+    assert_eq!(output.status.success(), !table.contains("MISSED"), "{table}{log}");
+}
 
-    // An empty name leaves the choice to the search, which finds the double.
-    let ended = run(double.apply(&mut script(), 2).env("WEBCCL_NVRTC", "").envs([NO_ADAPTER]));
-    assert!(!ended.status.success());
-    assert_rows(
-        &ended.stdout,
-        &[
-            ("passed   conformance, CUDA", "gave the host's bits"),
-            ("SKIPPED  Gloo", "false has no torch"),
-            ("MISSED   f32 kernel, CUDA", "% of a copy's"),
-            ("timed    all-reduce 1 MiB, CUDA", "GB/s"),
-        ],
-    );
+#[test]
+#[ignore = "takes a minute; the full test run includes it"]
+fn the_script_runs_on_the_adapter_and_skips_cuda_aloud() {
+    let Some(_) = compilers().zip(webccl::testing::gpu()) else { return };
+    let rows = [
+        ("passed   conformance, mixed group", "a wgpu rank and two host ranks"),
+        ("passed   conformance, Vulkan", "gave the host's bits"),
+        ("SKIPPED  conformance, CUDA", "CUDA driver"),
+        ("SKIPPED  Gloo", "no CUDA device"),
+        ("", "% of a copy's"),
+        ("", "all-reduce 1 MiB, Vulkan"),
+        ("SKIPPED  benchmarks, CUDA", "no CUDA device"),
+    ];
+    check_script(|script, _| _ = script.env("CUDA_VISIBLE_DEVICES", ""), &rows);
+}
+
+#[test]
+#[ignore = "takes half a minute; the full test run includes it"]
+fn the_script_runs_on_cuda_and_holds_figures_against_their_targets() {
+    let Some((double, _)) = Double::load().zip(compilers()) else { return };
+    let adjust = |script: &mut Command, folder: &Path| {
+        // It stands for a Python whose Gloo takes 1 µs, which nothing here can halve.
+        let python = folder.join("python");
+        let text = "#!/bin/sh\n[ \"$RANK\" != 0 ] || echo '{\"bytes\": 1048576, \"time_us\": 1.0}'\n";
+        std::fs::write(&python, text).unwrap();
+        std::fs::set_permissions(&python, Permissions::from_mode(0o755)).unwrap();
+        // An empty name leaves NVRTC to the search, which finds the double.
+        double.apply(script, 2).env("WEBCCL_NVRTC", "").env("PYTHON", python).envs([NO_ADAPTER]);
+    };
+    let rows = [
+        ("passed   conformance, CUDA", "gave the host's bits"),
+        ("passed   cudarc slices", ""),
+        ("SKIPPED  benchmarks, Vulkan", "no Vulkan device"),
+        ("", "% of a copy's"),
+        ("MISSED   all-reduce 1 MiB, CUDA", "as fast as Gloo's 1.0 µs"),
+    ];
+    check_script(adjust, &rows);
 }
