@@ -1,5 +1,6 @@
 use std::pin::Pin;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use crate::memory::Buffers;
 use crate::{CallId, Error, Node, Outcome};
@@ -15,6 +16,8 @@ pub trait Driver: Send + Sync {
     fn nudge(&self);
     /// Moves a call on, with its buffers if it borrows them.
     fn poll_call(&self, id: CallId, lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome>;
+    /// The time since any fixed moment.
+    fn now(&self) -> Duration;
     /// Leaves the group.
     fn close(&self) -> Closing<'_>;
 }

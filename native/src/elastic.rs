@@ -152,13 +152,10 @@ impl Elastic {
             let mut draft =
                 if is_newcomer { group.draft(state, &mut self.spare)? } else { Draft::direct(state) };
             let attempt = async {
-                let met = group
-                    .call(Request { tag: 1, ..Request::new(Collective::Barrier) }, Vec::<u8>::new())
-                    .await?;
+                group.call(Request { tag: 1, ..Request::new(Collective::Barrier) }, Vec::<u8>::new()).await?;
                 if holders < group.size() && (is_newcomer || group.rank() == 0) {
-                    let choices: Vec<_> =
-                        (0..group.size()).map(|rank| [(1..holders).contains(&rank).into(), 0]).collect();
-                    group.part(met.call, &choices).broadcast(draft.attempt(), 0).await?;
+                    let ranks: Vec<_> = [0].into_iter().chain(holders..group.size()).collect();
+                    group.subgroup("webccl newcomers", &ranks)?.broadcast(draft.attempt(), 0).await?;
                 }
                 Ok(())
             };

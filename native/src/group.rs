@@ -7,6 +7,7 @@ use webccl_core::memory::Memories;
 use webccl_core::wire::Welcome;
 use webccl_core::{Driver, Node, Team};
 
+use crate::probe::Reading;
 use crate::{
     Buffer, Buffers, Call, Collective, Error, LinkKind, Member, Op, Operator, Preferences, Rank, Request,
     Result, Settings,
@@ -25,6 +26,7 @@ pub struct Group {
     pub(crate) driver: Arc<dyn Driver>,
     pub(crate) formed: Arc<Welcome>,
     pub(crate) deadline: Option<Duration>,
+    reading: Reading,
     team: Arc<Team>,
     alone: Arc<Team>,
     is_whole: bool,
@@ -60,9 +62,15 @@ impl Group {
     /// The group of a driver's node, once it has formed.
     #[doc(hidden)]
     pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
+        Self::formed(driver, deadline, Reading::default()).await
+    }
+
+    async fn formed(driver: Arc<dyn Driver>, deadline: Option<Duration>, reading: Reading) -> Result<Self> {
         let (team, formed) = driver.until(Node::poll_formed).await?;
         let alone = Arc::new(team.alone());
-        Ok(Self { driver, formed: Arc::new(formed), deadline, team, alone, is_whole: true })
+        let group = Self { driver, formed: Arc::new(formed), deadline, reading, team, alone, is_whole: true };
+        // If the probe fails, so has the group, and its first call says why.
+        Ok(Self { reading: group.probe(reading).await.unwrap_or(reading), ..group })
     }
 
     /// This rank's number, from 0.
@@ -233,19 +241,8 @@ impl Group {
     pub async fn split(&self, colour: i64, key: i64) -> Result<Self> {
         let mut choices = vec![[colour, key]; self.size()];
         let stats = self.all_gather(choices.as_flattened_mut()).await?;
-        Ok(self.part(stats.call, &choices))
-    }
-
-    /// See [`Team::split`].
-    pub(crate) fn part(&self, call: u64, choices: &[[i64; 2]]) -> Self {
-        Self {
-            driver: self.driver.clone(),
-            formed: self.formed.clone(),
-            team: Arc::new(self.team.split(call, choices)),
-            alone: self.alone.clone(),
-            is_whole: false,
-            ..*self
-        }
+        let team = Arc::new(self.team.split(stats.call, &choices));
+        Ok(Self { team, is_whole: false, ..self.clone() })
     }
 
     /// After a failure, waits until each rank that is still alive has called this or closed, and gives
@@ -270,7 +267,7 @@ impl Group {
     pub(crate) async fn next(&self) -> Result<Self> {
         self.driver.with_node(|node| node.regroup(&self.team, self.deadline));
         self.driver.nudge();
-        Self::on(self.driver.clone(), self.deadline).await
+        Self::formed(self.driver.clone(), self.deadline, self.reading).await
     }
 
     /// The sub-group of `ranks`, in that order. Only they call this, and nothing is sent. They must all give

@@ -72,6 +72,13 @@ pub fn tuned(mut settings: Settings) -> Result<Settings> {
     settings.preferences.channels = parsed("WEBCCL_CHANNELS", "a number from 1 to 16")?;
     settings.preferences.reproducible = flag("WEBCCL_REPRODUCIBLE")?;
     (settings.name, settings.insecure) = (text("WEBCCL_NAME"), flag("WEBCCL_INSECURE")?);
+    settings.preferences.shares_memory = match text("WEBCCL_LINKS").as_deref() {
+        None => true,
+        Some("websocket") => false,
+        Some(other) => {
+            return Err(Error::Setup(format!("WEBCCL_LINKS is {other:?}, but can only be websocket")));
+        }
+    };
     settings.deadline = seconds("WEBCCL_DEADLINE")?;
     Ok(settings)
 }

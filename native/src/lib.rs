@@ -18,6 +18,7 @@
 mod call;
 mod elastic;
 mod group;
+mod probe;
 mod settings;
 
 #[cfg(not(target_arch = "wasm32"))]

@@ -1,7 +1,6 @@
 //! How ranks meet under a launcher that starts no hub: rank 0 hosts it.
 
 use std::io::Write;
-use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use webccl_core::wire::handshake::Credentials;
@@ -48,31 +47,28 @@ impl Rendezvous {
     }
 
     pub(crate) fn of_host(host: &str, port: u16, job: &str) -> Result<Self> {
-        let scheme = if is_loopback(host) || launchers::flag("WEBCCL_INSECURE")? { "http" } else { "https" };
-        let host =
-            if host.contains(':') && !host.starts_with('[') { format!("[{host}]") } else { host.into() };
-        Self::at(&format!("{scheme}://{host}:{port}/"), job)
+        let scheme = if is_loopback(host) || host.contains("localhost") || launchers::flag("WEBCCL_INSECURE")?
+        {
+            "http"
+        } else {
+            "https"
+        };
+        Self::at(&format!("{scheme}://{}:{port}/", bracketed(host)), job)
     }
 
     pub(crate) fn with_hub(mut self, size: usize) -> Result<Self> {
         let Address { host, port, is_tls, .. } = &self.address;
-        let found: Vec<_> = (&**host, *port)
-            .to_socket_addrs()
-            .map_err(|error| Error::Setup(format!("cannot find the hub's host {host}: {error}")))?
-            .collect();
-        // A machine's own name often leads to loopback there, and to its real address everywhere else.
-        let is_misleading = !is_loopback(host) && found.iter().all(|address| address.ip().is_loopback());
         let mut settings = HubSettings::from_env(size)?;
         settings.insecure = !is_tls;
-        settings.listen = match host.contains(':') {
-            _ if is_misleading => format!("0.0.0.0:{port}"),
-            true => format!("[{host}]:{port}"),
-            false => format!("{host}:{port}"),
-        };
+        settings.listen = format!("{}:{port}", bracketed(host));
         let hub = Hub::launch(settings, Some(self.credentials.clone()))?;
         self.address.port = hub.port();
         Ok(Self { hub: Some(Arc::new(hub)), ..self })
     }
+}
+
+fn bracketed(host: &str) -> String {
+    if host.contains(':') && !host.starts_with('[') { format!("[{host}]") } else { host.into() }
 }
 
 /// The token in the user's own file, which the first rank to need it makes.

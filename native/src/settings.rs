@@ -60,7 +60,8 @@ impl Settings {
     }
 
     pub(crate) fn start(self, min_size: Option<usize>) -> Result<Arc<dyn Driver>> {
-        let Self { rank, size, preferences, .. } = self;
+        let Self { rank, size, mut preferences, .. } = self;
+        preferences.measures &= preferences.figures == Preferences::default().figures;
         let [name, machine] = [&self.name, &self.machine].map(|text| text.clone().unwrap_or_default());
         if name.len().max(machine.len()) > MAX_NAME {
             return Err(Error::Setup(format!("a name has at most {MAX_NAME} bytes")));

@@ -171,8 +171,12 @@ impl Running {
     }
 
     /// Waits until the process, and all that share its pipes, have ended.
-    pub fn wait(mut self) -> Ended {
-        let deadline = Instant::now() + HANG;
+    pub fn wait(self) -> Ended {
+        self.wait_for(HANG)
+    }
+
+    pub fn wait_for(mut self, patience: Duration) -> Ended {
+        let deadline = Instant::now() + patience;
         while self.next_line(deadline).is_some() {}
         let [stdout, stderr] = std::mem::take(&mut self.seen);
         Ended { status: self.child.wait().unwrap(), stdout, stderr }

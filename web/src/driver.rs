@@ -137,6 +137,10 @@ impl webccl_core::Driver for Driver {
         outcome.map_or(Poll::Pending, Poll::Ready)
     }
 
+    fn now(&self) -> std::time::Duration {
+        std::time::Duration::from_millis(js_sys::Date::now() as u64)
+    }
+
     fn close(&self) -> Closing<'_> {
         Box::pin(SendWrapper::new(Rc::clone(&self.0).close()))
     }

@@ -50,7 +50,7 @@ impl Links {
 }
 
 impl webccl_core::Links for Links {
-    fn has_room(&mut self, to: Rank) -> bool {
+    fn has_room(&mut self, to: Rank, _: usize) -> bool {
         let Some(backlog) = self.link(to).socket.as_deref().map(Socket::backlog) else { return false };
         let is_full = backlog > BUFFERED / self.open;
         self.was_full |= is_full;

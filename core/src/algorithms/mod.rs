@@ -14,6 +14,7 @@ mod recursive_doubling;
 mod ring;
 mod scatter_all_gather;
 mod split_binary_tree;
+pub(crate) mod weighted;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, FromRepr, VariantArray};

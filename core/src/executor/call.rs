@@ -150,7 +150,8 @@ impl Call {
         work: impl FnOnce(&mut VecDeque<Pass>, &mut Context) -> Result<T, Fault>,
     ) -> Result<Option<T>, Fault> {
         let mut memories = Memories::new();
-        let Some(buffers) = buffers(&mut self.owned, self.progress.id, &mut turn.lent) else {
+        let lent = buffers(&mut self.owned, self.progress.id, &mut turn.lent);
+        let Some(buffers) = lent.filter(|_| !self.passes.is_empty()) else {
             return Ok(None);
         };
         self.plan.lend(buffers, &mut memories)?;
@@ -200,6 +201,9 @@ impl Call {
     fn open(&mut self, resources: &mut Resources) -> Result<bool, Fault> {
         while self.passes.front().is_some_and(|pass| pass.is_done(&self.plan)) {
             self.passes.pop_front();
+        }
+        if self.progress.opened == self.plan.segments {
+            return Ok(false);
         }
         let (retired, window) = (self.retired(), &self.plan.window);
         let theirs = self.progress.peers.iter().map(|peer| peer.opened).max().unwrap_or(0);

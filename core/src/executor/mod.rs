@@ -27,7 +27,7 @@ use self::pool::Pool;
 use crate::memory::staging::{Job, Staging};
 use crate::memory::{Buffers, DeviceMemory, Memories, OwnedBuffers};
 use crate::plan::program::ValueId;
-use crate::plan::{Plan, Planner};
+use crate::plan::{Measurement, Plan, Planner};
 use crate::wire::{Answer, Header, Key, Kind};
 use crate::{CallId, Collective, Error, Outcome, Rank, Request, Signature, Team};
 
@@ -36,8 +36,8 @@ const MAX_UNFINISHED: usize = 4096;
 
 /// A driver's links to the other ranks. Each is an ordered path for frames.
 pub trait Links {
-    /// Whether the link is open and can take a data frame without its backlog growing.
-    fn has_room(&mut self, to: Rank) -> bool;
+    /// Whether the link is open and can take a payload of `len` bytes without its backlog growing.
+    fn has_room(&mut self, to: Rank, len: usize) -> bool;
     /// Sends a frame, or keeps it until it can. Only small frames are sent without room.
     fn send(&mut self, to: Rank, header: &[u8], payload: &[u8]);
     /// Whether all that was sent has left the process.
@@ -127,7 +127,7 @@ impl Resources {
 
 pub(crate) struct Executor {
     rank: Rank,
-    pub planner: Planner,
+    planner: Planner,
     resources: Resources,
     logs: BTreeMap<u64, Log>,
     /// The team of the last collective with other ranks.
@@ -169,6 +169,12 @@ impl Executor {
             wanted: Vec::new(),
             finished: Vec::new(),
         }
+    }
+
+    pub fn learn(&mut self, measurements: &[Measurement]) {
+        self.planner.learn(measurements);
+        // The probe's calls are not the user's to see.
+        self.last_team = Team::WHOLE;
     }
 
     /// Plans a call, or says why it is refused. A refused collective takes its number all the same, so

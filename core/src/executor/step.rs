@@ -105,7 +105,8 @@ impl<'m> Step<'_, '_, 'm> {
         match *instruction {
             Instruction::Prefetch { value } => self.prefetch(value),
             Instruction::Send { value, to } => {
-                Ok(self.context.links.has_room(to) && self.fetch(value)? && self.send(value, to))
+                let len = self.context.plan.bytes(self.piece, values!(self).encoding(value));
+                Ok(self.context.links.has_room(to, len) && self.fetch(value)? && self.send(value, to))
             }
             Instruction::Store { value, output } => {
                 self.store(value, self.context.plan.outputs.start + output)

@@ -303,6 +303,10 @@ pub(crate) fn overlap(
     outputs: &Range<usize>,
     may_coincide: bool,
 ) -> bool {
+    // Rust keeps slices apart.
+    if memories.iter().all(|memory| memory.slice().is_some()) {
+        return false;
+    }
     let mut written: SmallVec<[_; 2]> = memories[outputs.clone()].iter_mut().map(Memory::regions).collect();
     let mut regions = written.concat();
     for input in memories[inputs.start..inputs.end.min(outputs.start)].iter_mut().map(Memory::regions) {

@@ -5,12 +5,8 @@ use serde::Serialize;
 use super::{Action, Node};
 use crate::Rank;
 use crate::membership::ticks;
-use crate::wire::ToHub;
 use crate::wire::handshake::LinkId;
-
-/// Routes are tried in order: the higher rank dials on loopback, the lower one does, then each dials the
-/// other's network address. The last is the hub, which both dial.
-const RELAY: u8 = 4;
+use crate::wire::{RELAY, ToHub, Welcome};
 
 /// Ticks between the audits of a link under suspicion.
 pub const AUDIT: u32 = 4;
@@ -21,6 +17,8 @@ pub const AUDIT: u32 = 4;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum LinkKind {
+    /// Memory that both ranks map.
+    SharedMemory,
     /// A WebSocket within one machine.
     Loopback,
     /// A WebSocket between two machines.
@@ -35,6 +33,7 @@ pub struct Link {
     /// Why the earlier routes failed.
     tried: Vec<String>,
     is_open: bool,
+    is_shared: bool,
     stall: Option<Stall>,
 }
 
@@ -56,7 +55,7 @@ impl Node {
             // A tab would not accept a rank's certificate.
             let (is_usable, url) = match route {
                 0 | 1 => (dialler.machine == listener.machine, &listener.contact.local),
-                _ => (dialler.contact.local.is_some(), &listener.contact.remote),
+                _ => (!dialler.is_tab(), &listener.contact.remote),
             };
             url.clone().filter(|_| is_usable).map(|url| (route, Some((from, url))))
         });
@@ -69,14 +68,19 @@ impl Node {
 
     /// What carries the link to each rank, or would if a call needed it. `None` stands for this rank.
     pub fn link_kinds(&self) -> Vec<Option<LinkKind>> {
-        let kind = |peer| match self
-            .links
-            .get(&peer)
-            .map_or(self.route(peer, self.first_route(peer)).0, |link| link.route)
-        {
-            0 | 1 => LinkKind::Loopback,
-            RELAY => LinkKind::Relayed,
-            _ => LinkKind::Network,
+        let Welcome { entries, preferences, .. } = &self.group;
+        let may_share = |peer: Rank| {
+            preferences.shares_memory && !entries[peer].is_tab() && !entries[self.rank()].is_tab()
+        };
+        let kind = |peer| {
+            let link = self.links.get(&peer);
+            let is_shared = link.filter(|link| link.is_open).map_or(may_share(peer), |link| link.is_shared);
+            match link.map_or(self.route(peer, self.first_route(peer)).0, |link| link.route) {
+                0 | 1 if is_shared => LinkKind::SharedMemory,
+                0 | 1 => LinkKind::Loopback,
+                RELAY => LinkKind::Relayed,
+                _ => LinkKind::Network,
+            }
         };
         (0..self.group.entries.len()).map(|peer| (peer != self.rank()).then(|| kind(peer))).collect()
     }
@@ -106,6 +110,11 @@ impl Node {
         let route = self.route(peer.min(self.group.entries.len() - 1), self.first_route(peer)).0;
         self.links.entry(peer).or_insert_with(|| Link { route, ..Link::default() }).is_open = true;
         self.stir();
+    }
+
+    /// An open link is in shared memory.
+    pub fn shared(&mut self, peer: Rank) {
+        self.links.entry(peer).and_modify(|link| link.is_shared = true);
     }
 
     /// A link could not be opened as [`Action::Dial`] said.

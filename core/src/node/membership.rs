@@ -60,7 +60,8 @@ impl Node {
         }
     }
 
-    fn enter_epoch(&mut self, group: Welcome) {
+    fn enter_epoch(&mut self, mut group: Welcome) {
+        group.cause = group.cause.map(|cause| cause.with_history(&self.executor.history()));
         self.wake();
         let Self { has_hub, timeout, next_call, .. } = *self;
         let outcomes = take(&mut self.outcomes);
@@ -204,9 +205,10 @@ impl Node {
         if self.phase != Phase::Leaving || (self.has_hub && !self.is_epoch_over) {
             return self.wait(waker);
         }
+        let is_others_trouble = |error: &Error| error.is_churn() || matches!(error, Error::Deadline { .. });
         let is_harmless = |error: &Error| {
             self.is_done_without_hub
-                || (self.group.min_size.is_some() && self.ending.is_none() && error.is_churn())
+                || (self.group.min_size.is_some() && self.ending.is_none() && is_others_trouble(error))
         };
         let failure = self.failure.clone().filter(|error| !is_harmless(error));
         Poll::Ready(failure.map(|error| (error, replace(&mut self.is_failure_known, true))))

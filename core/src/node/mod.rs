@@ -14,7 +14,7 @@ pub use self::links::LinkKind;
 use crate::executor::{Executor, Fault};
 use crate::membership::HubConfig;
 use crate::memory::{Buffers, OwnedBuffers};
-use crate::plan::{Plan, Planner};
+use crate::plan::{Measurement, Network, Plan, Planner};
 use crate::wire::handshake::LinkId;
 use crate::wire::{Answer, Entry, Farewell, Joining, Key, Member, ToHub, Welcome};
 use crate::{CallId, Error, Links, Outcome, Rank, ReducedOn, Request, Result, Team, Turn};
@@ -101,8 +101,7 @@ impl Node {
 
     fn of(group: Welcome, kernels: Option<ReducedOn>) -> Self {
         let (rank, size) = (group.rank, group.entries.len());
-        let machines = group.entries.iter().map(|entry| entry.machine).collect();
-        let planner = Planner::new(group.preferences, kernels, machines);
+        let planner = Planner::new(Network::new(group.preferences, &group.entries), kernels);
         Self {
             team: Arc::new(Team::whole(group.epoch, rank, size)),
             has_hub: false,
@@ -147,6 +146,11 @@ impl Node {
 
     fn wake(&mut self) {
         self.hub_wakers.drain(..).for_each(Waker::wake);
+    }
+
+    /// Plans by these from now on. Every rank must be given the same, before its first call.
+    pub fn learn(&mut self, measurements: &[Measurement]) {
+        self.executor.learn(measurements);
     }
 
     /// Starts a call that borrows its buffers. It moves only in turns to which they are lent.

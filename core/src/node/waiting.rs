@@ -4,7 +4,7 @@ use super::links::AUDIT;
 use super::{Action, Node, Phase};
 use crate::error::name_ranks;
 use crate::membership::{INQUIRY, is_overdue, ticks, ticks_past};
-use crate::wire::{Key, Wait};
+use crate::wire::{Key, ToHub, Wait};
 use crate::{Error, Rank};
 
 /// Ticks without progress after which a call is reported to the hub, which compares it with the others'.
@@ -19,6 +19,8 @@ impl Node {
         if let Some(timeout) =
             self.timeout.filter(|&timeout| self.has_hub && is_overdue(self.silent_ticks, timeout))
         {
+            // Should the hub only have been slow, it must not go on counting on this rank.
+            self.actions.push_back(Action::Tell(ToHub::Quit("it gave up on the hub".into())));
             self.hub_lost(format!("it has not answered for {timeout:?}"));
         }
 

@@ -1,8 +1,10 @@
 //! Turns a request and its buffers into a plan. Whatever ranks must agree on follows from the call's
 //! signature and from what they agreed when the group formed, never from where a buffer is.
 
+mod figures;
 mod layout;
 mod model;
+mod network;
 pub(crate) mod program;
 
 use std::collections::BTreeMap;
@@ -10,8 +12,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use figures::{Figures, Preferences};
 pub(crate) use layout::{Piece, Side};
-pub use model::{Figures, Preferences};
+pub(crate) use network::Network;
+pub use network::{Measurement, shared_ring_bytes, spokesmen};
 
 use smallvec::SmallVec;
 
@@ -97,7 +101,13 @@ impl Plan {
 
     /// A receive's plan, for the rank that turned out to be the sender.
     pub fn with_sender(&self, sender: Rank) -> Self {
-        let schedule = (recipes(Collective::Receive)[0].schedule)(&message_place(Collective::Receive));
+        let schedule = (recipes(Collective::Receive)[0].schedule)(&Place {
+            rank: 1,
+            size: 2,
+            root: 0,
+            channels: 1,
+            machines: &[],
+        });
         let packing = packing(Collective::Receive, self.signature.wire);
         let program = Program::compile(&schedule, &[sender; 2], [0, self.outputs.len()], false, packing);
         Self { program: Arc::new(program), ..self.clone() }
@@ -105,10 +115,8 @@ impl Plan {
 }
 
 pub(crate) struct Planner {
-    pub preferences: Preferences,
+    network: Network,
     kernels: Option<ReducedOn>,
-    /// Each rank's machine.
-    machines: Vec<u32>,
     plans: BTreeMap<PlanKey, Arc<Plan>>,
     cached_values: usize,
 }
@@ -128,8 +136,13 @@ struct PlanKey {
 }
 
 impl Planner {
-    pub fn new(preferences: Preferences, kernels: Option<ReducedOn>, machines: Vec<u32>) -> Self {
-        Self { preferences, kernels, machines, plans: BTreeMap::new(), cached_values: 0 }
+    pub fn new(network: Network, kernels: Option<ReducedOn>) -> Self {
+        Self { network, kernels, plans: BTreeMap::new(), cached_values: 0 }
+    }
+
+    pub fn learn(&mut self, measurements: &[Measurement]) {
+        self.network.learn(measurements);
+        (self.plans, self.cached_values) = Default::default();
     }
 
     /// Plans a call whose outputs start at `memories[first_output]`, or says why it makes no sense. A
@@ -197,14 +210,12 @@ impl Planner {
         let kernel = kernel(request, dtype, wire)?;
         let widest = kernel.as_ref().map_or(dtype.size(), Kernel::partial_size);
 
-        let (machines, pair) = (self.machines_of(team), [team.members[root]; 2]);
-        let (place, members) = if collective.is_message() {
-            (message_place(collective), &pair[..])
+        // A message is a broadcast in a group of its two ends. The end that receives may not know the other yet.
+        let (pair, own_end) = ([team.members[root]; 2], usize::from(collective == Collective::Receive));
+        let (members, rank, settings) = if collective.is_message() {
+            (&pair[..], own_end, vec![self.network.pair_setting()])
         } else {
-            (
-                Place { rank: team.rank, size: team.members.len(), root, channels: 1, machines: &machines },
-                &team.members[..],
-            )
+            (&team.members[..], team.rank, self.network.settings(&team.members, collective, root))
         };
         // Of the buffer that every rank uses, whatever its role.
         let list_shape = memories[if collective.reduces() { 0 } else { key.first_output }].shape;
@@ -212,15 +223,16 @@ impl Planner {
         let question = Question {
             is_list: compares_lists && list_shape != 0,
             collective,
+            root,
             share: (!collective.counts_pairwise()).then(|| layout.longest_share()),
             sizes: [dtype.size(), widest],
             wire,
             algorithm: request.algorithm,
             channels: request.channels,
         };
-        let Choice { recipe, channels, cost, segment_len, window } =
-            question.answer(&place, &self.preferences)?;
-        let schedule = (recipe.schedule)(&Place { channels: channels.into(), ..place });
+        let Choice { setting, recipe, channels, cost, segment_len, window, .. } =
+            question.answer(&settings, &self.network.preferences)?;
+        let schedule = setting.arrangement.schedule(&recipe, rank, root, channels.into());
         let (buffers, packing) = ([inputs.len(), outputs.len()], packing(collective, wire));
         let program = Arc::new(Program::compile(&schedule, members, buffers, device.is_some(), packing));
         let chunks: Vec<_> =
@@ -277,16 +289,6 @@ impl Planner {
         })
     }
 
-    /// The team's ranks on each machine.
-    fn machines_of(&self, team: &Team) -> Vec<Vec<Rank>> {
-        let mut machines = BTreeMap::<u32, Vec<Rank>>::new();
-        for (rank, &member) in team.members.iter().enumerate() {
-            let machine = if self.preferences.reproducible { 0 } else { self.machines[member] };
-            machines.entry(machine).or_default().push(rank);
-        }
-        machines.into_values().collect()
-    }
-
     /// The GPU does the arithmetic unless its extra waits take longer than the host's kernels would.
     fn reduces_at(
         &self,
@@ -301,7 +303,7 @@ impl Planner {
                 .map(Some)
                 .ok_or_else(|| "an operation given only as WGSL needs a GPU buffer".into());
         }
-        let Figures { gpu_wait, kernel_rate, .. } = self.preferences.figures;
+        let Figures { gpu_wait, kernel_rate, .. } = self.network.preferences.figures;
         let waits = gpu_wait.max(Duration::from_micros(50)).as_secs_f64() * waits as f64;
         let pays = bytes as f64 / kernel_rate as f64 >= waits;
         Ok(device.filter(|_| self.kernels.map_or(pays, |forced| forced == ReducedOn::Device)))
@@ -330,11 +332,6 @@ fn packing(collective: Collective, wire: Wire) -> Packing {
         _ if collective.reduces() => Packing::Operands,
         _ => Packing::Inputs,
     }
-}
-
-/// A message is a broadcast in a group of its two ends.
-fn message_place(end: Collective) -> Place<'static> {
-    Place { rank: usize::from(end == Collective::Receive), size: 2, root: 0, channels: 1, machines: &[] }
 }
 
 fn check_root(team: &Team, request: &Request) -> Result<Rank, String> {

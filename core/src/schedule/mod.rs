@@ -3,10 +3,12 @@
 //! A schedule knows no bytes, types, segments or sockets. A rank holds at most one version of each
 //! chunk: its raw input, then a partial result, then the final one. Steps act on that version.
 
+mod arrangement;
 mod check;
 
 use smallvec::SmallVec;
 
+pub use arrangement::Arrangement;
 pub use check::{Flaw, Measured, check};
 
 use crate::{Collective, Rank};

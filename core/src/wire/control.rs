@@ -53,6 +53,13 @@ pub struct Entry {
     pub machine: u32,
 }
 
+impl Entry {
+    /// Whether it can only dial out, as in any JavaScript runtime.
+    pub fn is_tab(&self) -> bool {
+        self.contact.local.is_none()
+    }
+}
+
 /// The group, as the hub commits it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Welcome {
@@ -75,6 +82,14 @@ pub struct Welcome {
     pub holders: usize,
     /// The all-reduces that an elastic group has agreed on.
     pub steps: u64,
+}
+
+impl Welcome {
+    /// The ranks on this rank's machine, itself included.
+    pub fn ranks_here(&self) -> usize {
+        let home = self.entries.get(self.rank).map(|entry| entry.machine);
+        self.entries.iter().filter(|entry| Some(entry.machine) == home).count()
+    }
 }
 
 /// What a rank did as one of its calls.
@@ -112,7 +127,7 @@ pub struct Farewell {
 }
 
 /// What ranks can be late for.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Wait {
     Join,
     Call { team: u64, number: u64 },

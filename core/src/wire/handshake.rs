@@ -44,6 +44,8 @@ pub enum Purpose {
     Join(Joining),
     /// To be the link between two ranks: directly, or through the hub, which joins both ends.
     Link(LinkId),
+    /// To be a link within one machine. The dialler then offers shared memory, and gets a yes or a no.
+    LocalLink(LinkId),
 }
 
 /// Names one end of a link. Each epoch has its own links, so no frame outlives one.
@@ -66,6 +68,7 @@ impl LinkId {
 pub type Nonce = [u8; 16];
 
 #[derive(Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Message {
     Knock { version: u32, nonce: Nonce },
     Challenge { nonce: Nonce },
@@ -107,8 +110,9 @@ async fn exchange(socket: &mut impl TextSocket, message: Message) -> Result<Mess
 
 const OUT_OF_TURN: &str = "the other end does not follow webccl's handshake";
 
-fn dialler(certificate: &Option<String>) -> String {
-    format!("dial {}", certificate.as_deref().unwrap_or_default())
+/// All that a dialler's proof covers besides the nonces.
+fn claim(job: &Option<String>, certificate: &Option<String>, purpose: &Purpose) -> String {
+    encode(&("dial", job, certificate, purpose))
 }
 
 /// The handshake of the end that opened the socket. `certificate` is the fingerprint of the other end's,
@@ -127,7 +131,7 @@ pub async fn dial(
     };
     let nonces = [nonce, theirs];
     let hello = Message::Hello {
-        proof: credentials.prove(&dialler(&certificate), &nonces),
+        proof: credentials.prove(&claim(&credentials.job, &certificate, &purpose), &nonces),
         job: credentials.job.clone(),
         certificate,
         purpose,
@@ -153,8 +157,8 @@ pub async fn accept<T>(
     let nonces = [theirs, nonce];
     let verdict = if version == VERSION {
         match exchange(socket, Message::Challenge { nonce }).await? {
-            Message::Hello { proof, certificate, .. }
-                if !credentials.verify(&dialler(&certificate), &nonces, &proof) =>
+            Message::Hello { proof, job, certificate, purpose }
+                if !credentials.verify(&claim(&job, &certificate, &purpose), &nonces, &proof) =>
             {
                 Err(WRONG_TOKEN.into())
             }

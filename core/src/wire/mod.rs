@@ -16,8 +16,15 @@ use serde::de::DeserializeOwned;
 /// Changes whenever ranks of two builds could no longer work together.
 pub const VERSION: u32 = 2;
 
+/// A link's routes are tried in order: the higher rank dials on loopback, the lower one does, then each dials the
+/// other's network address. The last is the hub, which both dial.
+pub(crate) const RELAY: u8 = 4;
+
+/// The bytes before a frame's payload.
+pub const HEADER_LEN: usize = size_of::<Header>();
+
 /// The largest message on a link between ranks.
-pub const MAX_FRAME: usize = size_of::<Header>() + crate::plan::MAX_SEGMENT as usize;
+pub const MAX_FRAME: usize = HEADER_LEN + crate::plan::MAX_SEGMENT as usize;
 
 /// The largest control message.
 pub const MAX_CONTROL: usize = 64 << 20;

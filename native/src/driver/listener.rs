@@ -7,9 +7,10 @@ use std::sync::Arc;
 use hyper::StatusCode;
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request, Response};
-use webccl_core::wire::Contact;
-use webccl_core::wire::handshake::{self, LinkId, Purpose};
+use webccl_core::wire::handshake::{self, LinkId, Purpose, TextSocket};
+use webccl_core::wire::{Contact, encode};
 
+use super::link::Segment;
 use super::network::Network;
 use crate::socket::{self, Connection, Identity, Lobby, Role, Stream};
 
@@ -50,14 +51,19 @@ impl Listener {
             let ((stream, mut stay), listener) = (lobby.accept().await, self.clone());
             tokio::spawn(async move {
                 match stay.greet(listener.admit(stream)).await {
-                    Ok((link, connection)) => listener.network.linked(link.reversed(), connection),
+                    Ok((link, connection, segment)) => {
+                        listener.network.linked(link.reversed(), connection, segment)
+                    }
                     Err(cause) => tracing::debug!("dropped a stray connection: {cause}"),
                 }
             });
         }
     }
 
-    async fn admit(&self, stream: TcpStream) -> Result<(LinkId, Connection<Stream>), String> {
+    async fn admit(
+        &self,
+        stream: TcpStream,
+    ) -> Result<(LinkId, Connection<Stream>, Option<Segment>), String> {
         let stream = match &self.identity {
             Some(identity) => identity.accept(stream).await.map_err(|error| error.to_string())?,
             None => Stream::Left(stream),
@@ -80,10 +86,18 @@ impl Listener {
         let link =
             handshake::accept(&mut connection, credentials, socket::random(), certificate, |purpose| {
                 match purpose {
-                    Purpose::Link(link) => Ok(link),
+                    Purpose::Link(link) => Ok((link, false)),
+                    Purpose::LocalLink(link) => Ok((link, true)),
                     Purpose::Join(_) => Err("this is a rank, not the hub".into()),
                 }
             });
-        Ok((link.await?, connection))
+        let (link, is_local) = link.await?;
+        if !is_local {
+            return Ok((link, connection, None));
+        }
+        let segment = Segment::open(&String::from_utf8_lossy(&connection.receive_text().await?));
+        let segment = segment.inspect_err(|error| tracing::debug!("cannot share memory: {error}")).ok();
+        connection.send_text(&encode(&segment.is_some())).await?;
+        Ok((link, connection, segment))
     }
 }

@@ -4,10 +4,9 @@
 //! The progress thread takes over when no call is being polled. The network thread does all that must
 //! go on however busy the node is: it answers the hub, accepts links and dials them.
 
-mod links;
+mod link;
 mod listener;
 mod network;
-mod pipe;
 
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -23,10 +22,9 @@ use webccl_core::wire::Joining;
 use webccl_core::wire::handshake::{Credentials, LinkId};
 use webccl_core::{Action, CallId, Closing, Driver as _, Node, Outcome, Turn};
 
-use self::links::Links;
+use self::link::{Link, Links};
 use self::network::{Event, Network, Notify};
-use self::pipe::Pipe;
-use crate::socket::{Connection, Dialler};
+use crate::socket::Dialler;
 use crate::{Error, Hub, Result, Settings, machine};
 
 /// How long to keep polling after the last progress, before sleeping.
@@ -43,6 +41,7 @@ pub struct Driver {
     bell: Bell,
     threads: Vec<JoinHandle<()>>,
     hub: Option<Arc<Hub>>,
+    started: Instant,
 }
 
 /// Wakes the progress thread, whether it watches the sockets or is parked.
@@ -56,15 +55,27 @@ impl Bell {
     }
 }
 
+/// A call's own turns read only the links that calls wait on.
+#[derive(Clone, Copy, PartialEq)]
+enum TurnKind {
+    /// In which a small call sends, and can expect its answer.
+    First,
+    Later,
+    /// The progress thread's.
+    Thorough,
+}
+
 struct State {
     node: Node,
     links: Links,
     /// Links from ranks that have heard of the next epoch before this one has.
-    early_links: Vec<(LinkId, Connection<Pipe>)>,
+    early_links: Vec<(LinkId, Link)>,
     events: mpsc::Receiver<Event>,
     /// To the network thread, which ends when this is gone.
     actions: Option<UnboundedSender<Action>>,
     last_progress: Instant,
+    /// Whether this machine has more ranks than cores.
+    is_crowded: bool,
 }
 
 impl Driver {
@@ -78,6 +89,7 @@ impl Driver {
         let hub = rendezvous.as_ref().and_then(|place| place.hub.clone());
         let place = url.as_deref().map(Credentials::from_url).transpose().map_err(Error::Setup)?;
         let place = place.or(rendezvous.map(|place| (place.address, place.credentials)));
+        joining.preferences.shares_memory &= cfg!(target_os = "linux");
         if joining.name.is_empty() {
             joining.name = machine::name();
         }
@@ -98,6 +110,7 @@ impl Driver {
             events,
             actions: Some(actions),
             last_progress: Instant::now(),
+            is_crowded: false,
         }));
         let progress = thread::Builder::new().name("webccl-progress".into()).spawn({
             let state = state.clone();
@@ -119,7 +132,7 @@ impl Driver {
             dialler: Dialler { credentials, insecure },
             notify: notify.clone(),
         });
-        let mut driver = Self { state, bell, threads: vec![progress], hub };
+        let mut driver = Self { state, bell, threads: vec![progress], hub, started: Instant::now() };
         driver.threads.push(network::start(network, joining, action_receiver, notify).map_err(setup)?);
         Ok(driver)
     }
@@ -136,23 +149,26 @@ impl webccl_core::Driver for Driver {
 
     fn poll_call(&self, id: CallId, mut lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome> {
         let mut state = self.state.lock();
-        let start = Instant::now();
+        // A small call is over before it has had reason to look at the clock.
+        let mut start = None;
         let poll = loop {
-            let moved = state.turn(lent.as_deref_mut().map(|buffers| (id, buffers as _)), false);
+            let kind = if start.is_none() { TurnKind::First } else { TurnKind::Later };
+            let moved = state.turn(lent.as_deref_mut().map(|buffers| (id, buffers as _)), kind);
             if let Some(outcome) = state.node.take_outcome(id) {
                 break Poll::Ready(outcome);
             }
             let now = Instant::now();
             if moved {
                 state.last_progress = now;
-            } else if now - state.last_progress > SPIN {
+            }
+            if now - state.last_progress > SPIN {
                 state.node.watch(id, waker);
                 break Poll::Pending;
-            } else {
+            } else if !moved {
                 // When ranks outnumber cores, the one that this waits for may be next in line.
                 MutexGuard::unlocked(&mut state, thread::yield_now);
             }
-            if now - start > SLICE {
+            if now - *start.get_or_insert(now) > SLICE {
                 waker.wake_by_ref();
                 break Poll::Pending;
             }
@@ -162,6 +178,10 @@ impl webccl_core::Driver for Driver {
             self.nudge();
         }
         poll
+    }
+
+    fn now(&self) -> Duration {
+        self.started.elapsed()
     }
 
     fn close(&self) -> Closing<'_> {
@@ -193,24 +213,30 @@ impl Drop for Driver {
 }
 
 /// Unlike `eprintln!`, does not panic when standard error has closed.
-fn notice(line: &str) {
+pub fn notice(line: &str) {
     writeln!(std::io::stderr(), "{line}").ok();
 }
 
 fn make_progress(state: &Mutex<State>, mut poll: mio::Poll) {
     let mut events = mio::Events::with_capacity(64);
     let mut state = state.lock();
+    let mut may_sleep = false;
     while state.actions.is_some() {
         // Were this thread to die, every rank would wait for ever.
-        let moved = catch_unwind(AssertUnwindSafe(|| state.turn(None, true))).unwrap_or_else(|_| {
-            state.node.abort("webccl's progress thread panicked");
-            true
-        });
+        let moved =
+            catch_unwind(AssertUnwindSafe(|| state.turn(None, TurnKind::Thorough))).unwrap_or_else(|_| {
+                state.node.abort("webccl's progress thread panicked");
+                true
+            });
+        let has_asked = std::mem::take(&mut may_sleep);
         if moved {
             state.last_progress = Instant::now();
             MutexGuard::bump(&mut state);
         } else if state.node.has_background_calls() && state.last_progress.elapsed() < SPIN {
             MutexGuard::unlocked_fair(&mut state, thread::yield_now);
+        } else if state.node.needs_watching() && !has_asked {
+            state.links.ask_to_be_woken();
+            may_sleep = true;
         } else if state.node.needs_watching() {
             let is_blind = state.links.watch(true).is_err();
             let timeout = (is_blind || state.node.uses_device()).then_some(DEVICE_POLL);
@@ -243,22 +269,20 @@ impl State {
             }
             if node.group().epoch != epoch {
                 links.close_all();
+                self.is_crowded =
+                    node.group().ranks_here() > thread::available_parallelism().map_or(1, usize::from);
             }
             let (epoch, size) = (node.group().epoch, node.group().entries.len());
             for (link, connection) in early_links.extract_if(.., |(link, _)| link.epoch <= epoch) {
                 if (link.epoch, link.from) == (epoch, node.rank()) && link.to < size {
-                    match links.open(link.to, connection) {
-                        Ok(()) => node.linked(link.to),
-                        Err(cause) => node.link_lost(link.to, cause),
-                    }
+                    links.open(node, link.to, connection);
                 }
             }
         }
     }
 
-    /// Does what can be done without waiting, and says whether anything moved. A call's own turn reads
-    /// only the links that calls wait on.
-    fn turn(&mut self, lent: Option<(CallId, &mut dyn Buffers)>, reads_all: bool) -> bool {
+    /// Does what can be done without waiting, and says whether anything moved.
+    fn turn(&mut self, lent: Option<(CallId, &mut dyn Buffers)>, kind: TurnKind) -> bool {
         self.take_events();
         let Self { node, links, .. } = self;
         let mut turn =
@@ -268,19 +292,21 @@ impl State {
             moved = true;
             node.stir();
         }
-        let mut heard = false;
+        let (reads_all, mut heard) = (kind == TurnKind::Thorough, false);
+        if !self.is_crowded && (kind == TurnKind::First || (!moved && !reads_all)) {
+            turn.links.spin(node);
+        }
         for index in 0..turn.links.peers().len() {
             let peer = turn.links.peers()[index];
             if reads_all || node.awaits(peer) {
-                match Links::read(node, &mut turn, peer) {
-                    Ok(any) => heard |= any,
-                    Err(cause) => node.link_lost(peer, cause),
-                }
+                heard |= Links::read(node, &mut turn, peer, reads_all);
             }
         }
         if heard {
             node.advance(&mut turn);
-            turn.links.flush();
+            if turn.links.flush() {
+                node.stir();
+            }
         }
 
         while let Some(action) = node.poll_action() {

@@ -10,12 +10,13 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use webccl_core::membership::{HubConfig, TICK};
+use webccl_core::plan::shared_ring_bytes;
 use webccl_core::wire::handshake::{self, LinkId, Purpose, TextSocket};
-use webccl_core::wire::{Address, FromHub, Joining, MAX_CONTROL, ToHub, decode, encode};
+use webccl_core::wire::{Address, FromHub, Joining, MAX_CONTROL, ToHub, decode, encode, is_loopback};
 use webccl_core::{Action, Error};
 
+use super::link::{Link, Segment};
 use super::listener::listen;
-use super::pipe::Pipe;
 use crate::socket::{Connection, Dialler, Stream, Unreached};
 
 /// How long a rank's address may stay silent before the next route is tried. It allows for one lost packet.
@@ -24,7 +25,7 @@ const RANK_PATIENCE: Duration = Duration::from_secs(2);
 pub enum Event {
     Hub(FromHub),
     HubLost(String),
-    Linked(LinkId, Connection<Pipe>),
+    Linked(LinkId, Link),
     DialFailed(LinkId, String),
     Tick,
 }
@@ -116,7 +117,7 @@ impl Network {
         mut control: Connection<Stream>,
         actions: &mut UnboundedReceiver<Action>,
     ) -> Result<Event, String> {
-        let mut dials = JoinSet::new();
+        let (mut dials, mut ring_bytes) = (JoinSet::new(), None);
         loop {
             let reply = tokio::select! {
                 message = control.receive(MAX_CONTROL) => {
@@ -124,7 +125,7 @@ impl Network {
                     tracing::trace!(?message, "from the hub");
                     match &message {
                         FromHub::Ended(_) | FromHub::Released => return Ok(Event::Hub(message)),
-                        FromHub::Welcome(_) => dials = JoinSet::new(),
+                        FromHub::Welcome(group) => (dials, ring_bytes) = (JoinSet::new(), group.preferences.shares_memory.then(|| shared_ring_bytes(group.ranks_here()))),
                         _ => {}
                     }
                     let reply = matches!(message, FromHub::Ping { .. }).then_some(ToHub::Pong);
@@ -134,7 +135,7 @@ impl Network {
                 action = actions.recv() => match action.ok_or("the group was closed")? {
                     Action::Tell(message) => Some(message),
                     Action::Dial { link, url } => {
-                        dials.spawn(self.clone().dial(link, url));
+                        dials.spawn(self.clone().dial(link, url, ring_bytes));
                         None
                     }
                     Action::Notice(_) => None,
@@ -147,27 +148,36 @@ impl Network {
         }
     }
 
-    async fn dial(self: Arc<Self>, link: LinkId, url: Option<String>) {
+    async fn dial(self: Arc<Self>, link: LinkId, url: Option<String>, ring_bytes: Option<usize>) {
         let dialled = async {
             let address = url.as_ref().map_or(Ok(self.hub.clone()), |url| url.parse())?;
             let patience = if url.is_some() { RANK_PATIENCE } else { handshake::TIMEOUT };
             let stream =
                 self.dialler.connect(&address, patience).await.map_err(|unreached| unreached.tried)?;
-            let introduced = self.dialler.introduce(stream, &address, url.is_none(), Purpose::Link(link));
-            introduced.await.map_err(|cause| format!("{}: {cause}", address.authority()))
+            let ring_bytes = ring_bytes.filter(|_| url.is_some() && is_loopback(&address.host));
+            let shared = ring_bytes.and_then(|bytes| Segment::make(bytes).ok());
+            let purpose = if shared.is_some() { Purpose::LocalLink(link) } else { Purpose::Link(link) };
+            let open = async {
+                let mut connection = self.dialler.introduce(stream, &address, url.is_none(), purpose).await?;
+                let Some((segment, offer)) = shared else { return Ok((connection, None)) };
+                connection.send_text(&offer.text).await?;
+                let is_taken: bool = decode(&connection.receive_text().await?)?;
+                Ok((connection, is_taken.then_some(segment)))
+            };
+            open.await.map_err(|cause: String| format!("{}: {cause}", address.authority()))
         };
         match dialled.await {
-            Ok(connection) => self.linked(link, connection),
+            Ok((connection, segment)) => self.linked(link, connection, segment),
             Err(cause) => (self.notify)(Event::DialFailed(link, cause)),
         }
     }
 
     /// Hands a link over to whoever runs the node.
-    pub fn linked(&self, link: LinkId, Connection { stream, reader, role }: Connection<Stream>) {
-        tracing::debug!(?link, "linked");
-        (self.notify)(match Pipe::new(stream) {
-            Ok(stream) => Event::Linked(link, Connection { stream, reader, role }),
-            Err(error) => Event::DialFailed(link, error.to_string()),
+    pub fn linked(&self, id: LinkId, connection: Connection<Stream>, segment: Option<Segment>) {
+        tracing::debug!(?id, is_shared = segment.is_some(), "linked");
+        (self.notify)(match Link::new(connection, segment) {
+            Ok(link) => Event::Linked(id, link),
+            Err(error) => Event::DialFailed(id, error.to_string()),
         });
     }
 }

@@ -1,6 +1,6 @@
 //! How the hub is reached: its addresses and certificate, and the names and origins that it answers to.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 use webccl_core::wire::{Address, is_loopback};
 
@@ -25,7 +25,11 @@ impl Front {
     pub fn new(settings: &HubSettings, bound: SocketAddr) -> Result<Self, String> {
         let (ip, port) = (bound.ip(), bound.port());
         let named = format!("http://{}", settings.listen).parse::<Address>()?.host;
-        let host = if ip.is_unspecified() { own_address(ip).to_string() } else { named.clone() };
+        let host = if named.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) {
+            own_address(ip).to_string()
+        } else {
+            named.clone()
+        };
         let mut names = vec![named, host.clone()];
         if !ip.is_loopback() {
             let machine = crate::machine::name().to_ascii_lowercase();
@@ -84,6 +88,25 @@ impl Front {
     pub fn allows(&self, origin: &str, host: &Address) -> bool {
         self.origins.iter().any(|allowed| allowed == origin) || origin == host.origin()
     }
+}
+
+/// Where to try to listen for `host:port`, in order.
+pub fn addresses(listen: &str) -> std::io::Result<Vec<SocketAddr>> {
+    let mut found: Vec<_> = listen.to_socket_addrs()?.collect();
+    found.sort_by_key(|address| address.ip().is_loopback());
+    // A machine's own name often leads to loopback there, and to its real address everywhere else.
+    let means_loopback =
+        listen.parse::<SocketAddr>().is_ok() || listen.contains("localhost") || listen.contains("loopback");
+    if !means_loopback && found.iter().all(|address| address.ip().is_loopback()) {
+        for address in &mut found {
+            address.set_ip(if address.is_ipv4() {
+                Ipv4Addr::UNSPECIFIED.into()
+            } else {
+                Ipv6Addr::UNSPECIFIED.into()
+            });
+        }
+    }
+    Ok(found)
 }
 
 /// The address that other machines most likely know this one by.

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
@@ -26,6 +27,9 @@ const TLS_HELLO: u8 = 0x16;
 
 /// The longest request, with its headers.
 const MAX_REQUEST: usize = 64 << 10;
+
+/// Enough for a browser to start.
+const TICKET_LIFE: Duration = Duration::from_secs(60);
 
 type Reply = Response<Full<Bytes>>;
 
@@ -114,12 +118,16 @@ async fn respond(server: &Server, visit: &Visit, mut request: Request<Incoming>)
         return reply;
     }
     if let Some(ticket) = request.uri().query().and_then(|query| query.strip_prefix("ticket=")) {
-        return redeem(server, ticket);
+        return redeem(server, visit, ticket);
     }
 
     // A proxy may pass its path on, or take it off.
     let path = request.uri().path();
-    let path = path.strip_prefix(&front.public.path).unwrap_or(path.get(1..).unwrap_or_default());
+    let is_bundled = path.strip_prefix("/webccl/").and_then(webccl_www::bundle).is_some();
+    let path = path
+        .strip_prefix(&front.public.path)
+        .filter(|_| !is_bundled)
+        .unwrap_or(path.get(1..).unwrap_or_default());
     let cookies = request
         .headers()
         .get_all(header::COOKIE)
@@ -135,13 +143,14 @@ async fn respond(server: &Server, visit: &Visit, mut request: Request<Incoming>)
     origin.into_iter().fold(reply, |reply, origin| with(reply, header::ACCESS_CONTROL_ALLOW_ORIGIN, &origin))
 }
 
-fn redeem(server: &Server, ticket: &str) -> Reply {
-    let is_it = |known: &mut String| known.as_bytes().ct_eq(ticket.as_bytes()).into();
+fn redeem(server: &Server, visit: &Visit, ticket: &str) -> Reply {
+    let is_it = |(known, issued): &mut (String, Instant)| {
+        visit.from.is_none()
+            && issued.elapsed() < TICKET_LIFE
+            && known.as_bytes().ct_eq(ticket.as_bytes()).into()
+    };
     if server.ticket.lock().take_if(is_it).is_none() {
-        return text(
-            StatusCode::FORBIDDEN,
-            "This link has been used. Open the address that the hub printed.\n",
-        );
+        return text(StatusCode::FORBIDDEN, "This link is used up. Open the address that the hub printed.\n");
     }
     with(text(StatusCode::SEE_OTHER, ""), header::LOCATION, &format!("./#{}", server.credentials.token))
 }

@@ -7,9 +7,9 @@ mod site;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::ToSocketAddrs;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
@@ -25,6 +25,7 @@ use self::front::Front;
 use self::http::Visit;
 pub use self::settings::HubSettings;
 use self::site::Site;
+use crate::driver::notice;
 use crate::socket::{self, Connection, Lobby, Stay};
 use crate::{Error, Rank, Result, machine};
 
@@ -41,9 +42,10 @@ pub struct Hub {
 
 struct Server {
     credentials: Credentials,
+    patience: Duration,
     front: Front,
     site: Site,
-    ticket: Mutex<Option<String>>,
+    ticket: Mutex<Option<(String, Instant)>>,
     state: Mutex<State>,
     /// Sent at each tick, and when the last rank has gone.
     changed: watch::Sender<()>,
@@ -75,8 +77,7 @@ impl Hub {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(setup)?;
         let start = || {
             let _inside = runtime.enter();
-            let mut addresses: Vec<_> = settings.listen.to_socket_addrs()?.collect();
-            addresses.sort_by_key(|address| address.ip().is_loopback());
+            let addresses = front::addresses(&settings.listen)?;
             let bind = |bound: io::Result<_>, address| bound.or_else(|_| Lobby::bind(address));
             let lobby = addresses.into_iter().fold(Err(io::ErrorKind::AddrNotAvailable.into()), bind)?;
             let front = Front::new(&settings, lobby.address()?).map_err(io::Error::other)?;
@@ -87,6 +88,7 @@ impl Hub {
                 State { rules, outboxes: BTreeMap::new(), half_links: BTreeMap::new(), failed_ticks: 0 };
             let server = Arc::new(Server {
                 credentials: credentials.unwrap_or(Credentials { token, job: None }),
+                patience: settings.patience,
                 front,
                 site,
                 ticket: Mutex::new(None),
@@ -114,13 +116,12 @@ impl Hub {
         format!("{}#{}", self.server.front.local, self.server.credentials.token)
     }
 
-    /// An address without the token, for a browser's command line. It leads to [`Hub::local_url`] once.
+    /// An address without the token, for a browser's command line. It leads to [`Hub::local_url`] once,
+    /// within a minute.
     pub fn ticket_url(&self) -> String {
-        format!(
-            "{}?ticket={}",
-            self.server.front.local,
-            self.server.ticket.lock().insert(hex::encode(socket::random()))
-        )
+        let ticket = hex::encode(socket::random());
+        *self.server.ticket.lock() = Some((ticket.clone(), Instant::now()));
+        format!("{}?ticket={ticket}", self.server.front.local)
     }
 
     /// Whether other machines can reach the hub.
@@ -139,16 +140,27 @@ impl Hub {
 
     /// Waits until every rank has left, and returns the failure that the group did not recover from.
     pub async fn ended(&self) -> Result<()> {
+        self.until(|state| state.rules.is_over() || state.failed_ticks >= 2 * LINGER).await;
+        if let Some(error) = self.failure().filter(|_| !self.server.state.lock().rules.is_over()) {
+            notice(&format!("webccl: {error}; the hub stays until the other ranks have recovered or closed"));
+        }
         self.until(|state| state.rules.is_over()).await;
         self.failure().map_or(Ok(()), Err)
     }
 
     /// Waits until no rank needs the hub. After a failure, only those who recover at once do.
     pub(crate) async fn released(&self) {
-        self.until(|state| {
+        let (start, patience) = (Instant::now(), self.server.patience);
+        let is_free = |state: &State| {
             state.rules.is_over() || (state.failed_ticks >= LINGER && !state.rules.is_resilient())
-        })
-        .await;
+        };
+        self.until(|state| is_free(state) || start.elapsed() > patience).await;
+        if !is_free(&self.server.state.lock()) {
+            notice(&format!(
+                "webccl: after {patience:?}, the rank that hosts the hub waits for all others to close"
+            ));
+        }
+        self.until(is_free).await;
     }
 
     async fn until(&self, holds: impl Fn(&State) -> bool) {
@@ -213,6 +225,7 @@ impl Server {
         let mut seat = None;
         let admit = |purpose| match purpose {
             Purpose::Link(link) => Ok(Some(link)),
+            Purpose::LocalLink(_) => Err("this is the hub, not a rank".into()),
             Purpose::Join(joining) => self.apply(|state| {
                 state.outboxes.insert(*seat.insert(state.rules.join(self.place(joining, visit))?), outbox);
                 Ok(None)

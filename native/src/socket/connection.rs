@@ -1,10 +1,11 @@
 //! A WebSocket under tokio: for handshakes, control messages and the relay.
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
 use webccl_core::wire::MAX_FRAME;
 use webccl_core::wire::handshake::{MAX_MESSAGE, TextSocket};
 
-use super::{Control, Data, OpCode, Reader, Role, push_header};
+use super::{Control, Data, HEARTBEAT, OpCode, Reader, Role, push_header};
 
 pub struct Connection<S> {
     pub stream: S,
@@ -83,7 +84,9 @@ pub async fn splice<S: AsyncRead + AsyncWrite>(one: Connection<S>, other: Connec
 }
 
 async fn forward(mut from: Connection<impl AsyncRead + Unpin>, mut to: Connection<impl AsyncWrite + Unpin>) {
-    while let Ok((opcode, payload)) = from.read(MAX_FRAME).await
+    // A proxy closes a link that stays idle. An unasked-for pong needs no answer.
+    let heartbeat = |_| Ok((OpCode::Control(Control::Pong), Vec::new()));
+    while let Ok((opcode, payload)) = timeout(HEARTBEAT, from.read(MAX_FRAME)).await.unwrap_or_else(heartbeat)
         && to.write(opcode, &payload).await.is_ok()
     {}
 }

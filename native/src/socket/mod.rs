@@ -17,6 +17,9 @@ use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 pub use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
+/// How long a link may look idle to what lies on its way.
+const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(5);
+
 /// Plain text on the left, TLS on the right.
 pub type Stream = tokio_util::either::Either<TcpStream, Box<tokio_rustls::TlsStream<TcpStream>>>;
 
@@ -47,9 +50,13 @@ pub fn random() -> [u8; 16] {
 /// A socket works without these, so failures are ignored.
 fn tune(stream: &TcpStream) {
     stream.set_nodelay(true).ok();
-    // Loopback has no congestion, and the pacing of BBR, where that is the default, only slows it down.
-    #[cfg(target_os = "linux")]
+    let socket = socket2::SockRef::from(stream);
     if stream.peer_addr().is_ok_and(|peer| peer.ip().is_loopback()) {
-        socket2::SockRef::from(stream).set_tcp_congestion(b"reno").ok();
+        // Loopback has no congestion, and the pacing of BBR, where that is the default, only slows it down.
+        #[cfg(target_os = "linux")]
+        socket.set_tcp_congestion(b"reno").ok();
+    } else {
+        // A firewall forgets a connection that stays idle.
+        socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(4 * HEARTBEAT)).ok();
     }
 }

@@ -25,7 +25,7 @@ pub struct Group {
 struct Queue<'a>(Rank, &'a mut VecDeque<(Rank, Rank, Vec<u8>)>);
 
 impl Links for Queue<'_> {
-    fn has_room(&mut self, _: Rank) -> bool {
+    fn has_room(&mut self, _: Rank, _: usize) -> bool {
         true
     }
 

@@ -13,13 +13,13 @@ use std::time::Duration;
 use webccl_core::membership::{Hub, HubConfig, Seat, TICK};
 use webccl_core::memory::Buffers;
 use webccl_core::plan::{Figures, Preferences};
-use webccl_core::wire::{FromHub, Joining, ToHub};
+use webccl_core::wire::{Contact, FromHub, Joining, ToHub};
 use webccl_core::{Action, CallId, Error, Node, Rank, Request, Stats, Team, Turn};
 
 pub use self::programs::Programs;
 pub use self::timing::{Hollow, regret, time};
 pub use self::world::Process;
-use self::world::{Event, Frame, RankLinks, World};
+use self::world::{Event, Frame, Ports, RankLinks, World};
 
 /// Virtual time after which a wait counts as a hang.
 const HANG: Duration = Duration::from_secs(600);
@@ -40,6 +40,8 @@ pub struct Setup {
     pub preferences: Preferences,
     /// Each message is delayed by up to this much more.
     pub jitter: Duration,
+    /// Each process's port, where that is not as the figures say.
+    pub bandwidths: Vec<u64>,
     pub ranks_per_machine: usize,
     pub seed: u64,
 }
@@ -47,8 +49,15 @@ pub struct Setup {
 impl Setup {
     pub fn new(size: usize) -> Self {
         let mut preferences = Preferences::default();
-        preferences.figures = LAN;
-        Self { size, preferences, jitter: Duration::ZERO, ranks_per_machine: 1, seed: 0 }
+        (preferences.figures, preferences.measures) = (LAN, false);
+        Self {
+            size,
+            preferences,
+            jitter: Duration::ZERO,
+            bandwidths: Vec::new(),
+            ranks_per_machine: 1,
+            seed: 0,
+        }
     }
 }
 
@@ -139,13 +148,16 @@ impl Simulator {
             name: process.to_string(),
             machine: (process / self.setup.ranks_per_machine).to_string(),
             preferences: self.setup.preferences,
+            // Only native ranks plan by what they measure alone.
+            contact: Contact { local: self.setup.preferences.measures.then(String::new), remote: None },
             min_size,
             ..Joining::default()
         })?);
         self.nodes.push(Node::joining(None));
         self.health.push(Health::Sound);
         self.delivered.push(0);
-        self.world.ports.push(Default::default());
+        let bandwidth = self.setup.bandwidths.get(process).unwrap_or(&self.world.figures.bandwidth);
+        self.world.ports.push(Ports::new(*bandwidth));
         Ok(process)
     }
 
@@ -268,7 +280,10 @@ impl Simulator {
                     self.turn_with(to, Some((sender, &bytes)), None);
                 }
             }
-            Event::Turn(process) => self.turn(process),
+            Event::Turn(process) => {
+                self.nodes[process].stir();
+                self.turn(process);
+            }
             Event::ToHub(process, Some(message)) => self.hub.hear(self.seats[process], message),
             Event::ToHub(process, None) => self.hub.lost(self.seats[process], "its connection closed".into()),
             Event::FromHub(process, _) if self.health[process] == Health::Dead => {}

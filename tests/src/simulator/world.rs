@@ -33,12 +33,23 @@ pub enum Event {
 
 #[derive(Clone, Default)]
 pub struct Ports {
+    bandwidth: u64,
     sends_until: Duration,
     receives_until: Duration,
     /// For each peer: when the last frame has left, and when it reaches the peer.
     last_frames: BTreeMap<Process, (Duration, Duration)>,
     /// When the last message reaches the hub, and when the hub's last one arrives.
     last_control: [Duration; 2],
+}
+
+impl Ports {
+    pub fn new(bandwidth: u64) -> Self {
+        Self { bandwidth, ..Self::default() }
+    }
+
+    fn on_wire(&self, len: usize) -> Duration {
+        Duration::from_secs_f64(len as f64 / self.bandwidth as f64)
+    }
 }
 
 pub struct World {
@@ -57,10 +68,6 @@ impl World {
         self.events.insert((time, self.event_count), event);
     }
 
-    fn on_wire(&self, len: usize) -> Duration {
-        Duration::from_secs_f64(len as f64 / self.figures.bandwidth as f64)
-    }
-
     fn delay(&mut self) -> Duration {
         self.figures.latency + self.jitter.mul_f64(self.random.f64().powi(4))
     }
@@ -75,9 +82,11 @@ impl World {
     }
 
     pub fn take_in(&mut self, frame: Frame) {
-        let done = self.ports[frame.to].receives_until.max(self.now) + self.on_wire(frame.bytes.len());
+        let done = self.ports[frame.to].receives_until.max(self.now)
+            + self.ports[frame.to].on_wire(frame.bytes.len());
         self.ports[frame.to].receives_until = done;
-        self.at(done, Event::Arrives(frame));
+        let sent = self.now + self.ports[frame.from].on_wire(frame.bytes.len());
+        self.at(done.max(sent), Event::Arrives(frame));
     }
 }
 
@@ -92,15 +101,16 @@ pub struct RankLinks<'a> {
 }
 
 impl Links for RankLinks<'_> {
-    fn has_room(&mut self, _: Rank) -> bool {
-        self.world.ports[self.process].sends_until <= self.world.now + self.world.on_wire(64 << 10)
+    fn has_room(&mut self, _: Rank, _: usize) -> bool {
+        self.world.ports[self.process].sends_until
+            <= self.world.now + self.world.ports[self.process].on_wire(64 << 10)
     }
 
     fn send(&mut self, to: Rank, header: &[u8], payload: &[u8]) {
         let (from, to, bytes) = (self.process, self.processes[to], [header, payload].concat());
         let world = &mut *self.world;
         let start = world.ports[from].sends_until.max(world.now) + world.figures.overhead;
-        let (left, reaches) = (start + world.on_wire(bytes.len()), start + world.delay());
+        let (left, reaches) = (start + world.ports[from].on_wire(bytes.len()), start + world.delay());
         let last = world.ports[from].last_frames.entry(to).or_default();
         *last = (left, reaches.max(last.1));
         let reaches = last.1;

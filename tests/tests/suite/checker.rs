@@ -1,7 +1,7 @@
 use strum::VariantArray;
 use webccl::{Algorithm, Collective};
 use webccl_core::algorithms::{Recipe, recipes};
-use webccl_core::schedule::{Flaw, Place, Schedule, Source, Step, check};
+use webccl_core::schedule::{Arrangement, Flaw, Place, Schedule, Source, Step, check};
 
 fn schedules(recipe: &Recipe, place: &Place) -> Vec<Schedule> {
     (0..place.size).map(|rank| (recipe.schedule)(&Place { rank, ..*place })).collect()
@@ -130,4 +130,33 @@ fn channels_go_round_in_different_orders() {
     let next: Vec<_> =
         schedule.iter().map(|lane| if let Step::Send { to, .. } = lane.0[0] { to } else { 0 }).collect();
     assert_eq!(next, [1, 4, 2, 3]);
+}
+
+#[test]
+fn every_algorithm_stays_right_in_any_order_and_with_any_leaves_or_shares() {
+    let mut random = fastrand::Rng::with_seed(0);
+    for &collective in Collective::VARIANTS.iter().filter(|collective| !collective.is_message()) {
+        for (recipe, size) in
+            recipes(collective).iter().flat_map(|recipe| (0..60).map(move |round| (recipe, 1 + round % 12)))
+        {
+            let (root, machines): (_, Vec<_>) =
+                (random.usize(..size), (0..size).map(|_| random.u32(..3)).collect());
+            let is_leaf =
+                |rank: &usize| Arrangement::takes_leaves(collective) && *rank != root && random.bool();
+            let (leaves, core): (Vec<_>, Vec<_>) = (0..size).partition(is_leaf);
+            let mut arrangement = Arrangement::new(collective, core, &leaves, |rank| machines[rank]);
+            if (collective, recipe.algorithm) == (Collective::AllReduce, Algorithm::Direct) && random.bool() {
+                arrangement.owners = (0..7).map(|_| random.usize(..arrangement.core.len())).collect();
+            }
+            let channels = if recipe.algorithm == Algorithm::Ring { random.usize(1..3) } else { 1 };
+            let schedules: Vec<_> =
+                (0..size).map(|rank| arrangement.schedule(recipe, rank, root, channels)).collect();
+            let (place, parts) = (
+                Place { rank: 0, size, root, channels, machines: &[] },
+                arrangement.cost(recipe, root, channels).parts,
+            );
+            check(collective, &place, parts, &schedules)
+                .unwrap_or_else(|flaw| panic!("{flaw}: {} on {arrangement:?}", recipe.algorithm));
+        }
+    }
 }

@@ -116,6 +116,12 @@ fn run(seed: u64) -> Vec<&'static str> {
     let size = setup.size;
     (setup.seed, setup.jitter) = (seed, Duration::from_micros([0, 100, 20_000][random.usize(..3)]));
     setup.preferences.max_segment = [64, 4096][random.usize(..2)];
+    if random.u8(..8) == 0 {
+        // Slow links keep the probe short.
+        let preferences = &mut setup.preferences;
+        (preferences.measures, preferences.max_segment, preferences.figures.bandwidth) =
+            (true, 4096, 500_000);
+    }
     let min_size = (random.u8(..4) > 0).then(|| random.usize(1..=size.min(3)));
     let deadline = random.bool().then_some(Duration::from_secs(5));
     let job = Rc::new(Job { record: RefCell::default(), len: [0, 1, 7, 40][random.usize(..4)], deadline });

@@ -17,6 +17,7 @@ mod faults;
 mod gpu;
 mod hub;
 mod javascript;
+mod links;
 mod messages;
 #[cfg(unix)]
 mod mistakes;

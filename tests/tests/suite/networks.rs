@@ -130,7 +130,7 @@ fn proxy(hosts: &Hosts, folder: &Path, target: &str) -> Running {
         "daemon off; master_process off; pid pid; error_log stderr notice; events {{}}
          http {{ access_log requests; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
              uwsgi_temp_path .; scgi_temp_path .; server {{ listen 443 ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;
-             location /team/a/ {{ proxy_pass {target}; proxy_http_version 1.1;
+             location /team/a/ {{ proxy_pass {target}; proxy_http_version 1.1; proxy_read_timeout 8s;
                  proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade; }} }} }}"
     );
     std::fs::write(folder.join("nginx.conf"), settings).unwrap();
@@ -156,7 +156,10 @@ fn a_hub_behind_a_proxy_is_joined_only_by_those_who_trust_its_certificate() {
     let trusting = |rank| {
         hub.join(
             rank,
-            hosts.on(rank + 1, actor("loop:2").env("SSL_CERT_FILE", folder.path().join("cert.pem"))),
+            hosts.on(
+                rank + 1,
+                actor("loop:1 sleep:10 loop:1").env("SSL_CERT_FILE", folder.path().join("cert.pem")),
+            ),
         )
     };
     assert_eq!([0, 1].map(trusting).map(links)[0], "links [None, (Relayed)]");

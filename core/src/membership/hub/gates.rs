@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Hub, Seat, ticks};
+use super::{Guest, Hub, Seat, ticks};
 use crate::membership::{INQUIRY, ticks_past};
 use crate::wire::{FromHub, Wait};
 use crate::{Error, Rank};
@@ -49,7 +49,8 @@ impl Hub {
         if self.voting.arrived.len() < self.seats.len() {
             return;
         }
-        (self.voting, self.epochs_since_commit) = Default::default();
+        self.voting = Gate::default();
+        self.guests.values_mut().for_each(|guest| guest.broken_links = 0);
         if is_sync {
             let mut served_newcomers = false;
             for guest in self.guests.values_mut().filter(|guest| guest.rank.is_some()) {
@@ -111,6 +112,7 @@ impl Hub {
         let gates = [(&self.voting, Wait::Vote, 2 * INQUIRY), (&self.regrouping, Wait::Join, 0)];
         let Some((gate, wait, slack)) = gates.into_iter().find(|(gate, ..)| !gate.is_empty()) else { return };
         let (missing, arrived) = (self.missing(gate), gate.arrived.clone());
+        let first = arrived.first().copied().unwrap_or(0);
         let overdue =
             gate.deadline.filter(|&deadline| gate.age >= ticks_past(deadline).saturating_add(slack));
         if gate.age == ticks(self.config.patience) {
@@ -119,13 +121,20 @@ impl Hub {
             let late = FromHub::Late { wait, ranks };
             arrived.into_iter().for_each(|rank| self.tell(rank, late.clone()));
         }
-        if let Some(deadline) = overdue {
-            for rank in missing {
-                self.expel(
-                    self.seats[rank],
-                    format!("it kept the others waiting for more than {deadline:?}"),
-                );
-            }
+        let Some(after) = overdue else { return };
+        // Of several that have not voted, those who answer and hold the state may be waiting for the others.
+        let is_to_blame = |guest: &Guest| {
+            guest.silent_ticks > INQUIRY
+                || (self.has_synced && !guest.has_state)
+                || missing.len() == 1
+                || wait != Wait::Vote
+        };
+        let seats = missing.iter().map(|&rank| self.seats[rank]);
+        for seat in seats.filter(|seat| is_to_blame(&self.guests[seat])).collect::<Vec<_>>() {
+            self.expel(seat, format!("it kept the others waiting for more than {after:?}"));
+        }
+        if wait == Wait::Vote {
+            self.fail(Error::Deadline { rank: first, after, late: missing, call: "an elastic call".into() });
         }
     }
 }

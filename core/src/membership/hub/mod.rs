@@ -10,14 +10,14 @@ use std::time::Duration;
 use self::gates::Gate;
 use super::survey::Survey;
 use super::{is_overdue, ticks};
-use crate::wire::{Answer, Calls, FromHub, Joining, ToHub, Wait};
+use crate::wire::{Answer, Calls, FromHub, Joining, RELAY, ToHub, Wait};
 use crate::{Error, MAX_RANKS, Rank};
 
 /// Ticks for which a broken link waits for news of a lost rank, which would explain it.
 const LINK_GRACE: u32 = 2;
 
-/// Epochs in a row that an elastic group loses before a broken link costs its younger end its place.
-const LINK_RETRIES: u32 = 2;
+/// Links that a member of an elastic group may lose, with no call agreed on in between.
+const MOST_BROKEN_LINKS: u32 = 2;
 
 /// How a hub runs its group.
 #[derive(Clone, Debug)]
@@ -61,6 +61,7 @@ struct Guest {
     rank: Option<Rank>,
     silent_ticks: u32,
     has_state: bool,
+    broken_links: u32,
     /// The route that each peer's link has come to, where that is not the first.
     routes: BTreeMap<Seat, u8>,
     /// After it has said farewell, the ranks that have yet to release it.
@@ -94,12 +95,11 @@ pub struct Hub {
     failure: Option<Error>,
     voting: Gate,
     regrouping: Gate,
-    /// Set once an elastic group has formed. The next four are for such groups.
+    /// Set once an elastic group has formed. The next three are for such groups.
     min_size: Option<usize>,
     steps: u64,
     has_synced: bool,
     is_admitting: bool,
-    epochs_since_commit: u32,
     outbox: VecDeque<(Seat, FromHub)>,
 }
 
@@ -180,12 +180,12 @@ impl Hub {
     fn blame(&mut self, error: Error) {
         let holders = self.guests.values().filter(|guest| guest.has_state && guest.rank.is_some()).count();
         let is_newcomer = |rank: &Rank| holders > 0 && *rank >= holders;
+        let worst_linked =
+            if let Error::LinkLost { rank, peer, .. } = error { self.count_break(rank, peer) } else { None };
         let culprits: Vec<_> = match &error {
             _ if !self.is_elastic() => Vec::new(),
             Error::RankFailed { rank, .. } => vec![*rank],
-            Error::LinkLost { rank, peer, .. } if self.epochs_since_commit >= LINK_RETRIES => {
-                vec![*rank.max(peer)]
-            }
+            Error::LinkLost { .. } => worst_linked.into_iter().collect(),
             Error::Deadline { late, .. } if late.is_empty() => {
                 (0..self.seats.len()).filter(is_newcomer).collect()
             }
@@ -200,6 +200,20 @@ impl Hub {
             self.expel(seat, error.to_string());
         }
         self.fail(error);
+    }
+
+    /// The second break sends a link through the hub. Returns an end that has had too many, the younger if both have.
+    fn count_break(&mut self, one: Rank, other: Rank) -> Option<Rank> {
+        let count = |rank| {
+            let guest = self.guest(rank)?;
+            guest.broken_links += 1;
+            Some((guest.broken_links, rank))
+        };
+        let (breaks, rank) = [one, other].map(count).into_iter().max()??;
+        if breaks > 1 {
+            self.remember_route(one, other, RELAY);
+        }
+        (breaks > MOST_BROKEN_LINKS).then_some(rank)
     }
 
     /// Should it wake up, it learns what happened.

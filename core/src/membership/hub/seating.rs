@@ -103,7 +103,6 @@ impl Hub {
 
         self.seats = seats;
         self.epoch += 1;
-        self.epochs_since_commit += 1;
         (self.voting, self.regrouping, self.is_admitting) = (Gate::default(), Gate::default(), false);
         (self.surveys, self.broken_link) = Default::default();
         let welcome = Welcome {

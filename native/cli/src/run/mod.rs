@@ -78,17 +78,19 @@ impl Run {
             ranks.push(supervise(rank, child, &hub, &output, &stop));
         }
 
-        let (mut code, mut is_interrupted) = (None, false);
+        let (mut code, mut is_interrupted, mut is_doomed) = (None, false, false);
         let mut deadline = Box::pin(sleep(Duration::MAX));
         loop {
             tokio::select! {
                 ended = ranks.next() => match ended.transpose()? {
                     None => break,
                     Some(0) => {}
-                    Some(failure) => if code.is_none() {
-                        code = Some(failure);
-                        deadline.set(sleep(if self.keep_going { Duration::MAX } else { GRACE }));
-                    },
+                    Some(failure) => {
+                        code.get_or_insert(failure);
+                        if !self.keep_going && !is_interrupted && !std::mem::replace(&mut is_doomed, true) {
+                            deadline.set(sleep(GRACE));
+                        }
+                    }
                 },
                 signal = &mut interrupt, if !is_interrupted => {
                     (code, is_interrupted) = (Some(signal), true);
@@ -99,8 +101,11 @@ impl Run {
                     if is_interrupted {
                         break;
                     }
-                    stop.send_replace(!hub.is_resilient());
-                    deadline.set(sleep(Duration::MAX));
+                    // A recovery that is under way may yet come to nothing.
+                    let is_resilient = hub.is_resilient();
+                    is_doomed = !is_resilient || hub.failure().is_some();
+                    stop.send_replace(!is_resilient);
+                    deadline.set(sleep(if is_resilient && is_doomed { GRACE } else { Duration::MAX }));
                 }
             }
         }
