@@ -8,7 +8,7 @@ use webccl_core::arithmetic::{DType, Element};
 use webccl_core::memory::{Buffer, Device, DeviceMemory, Memories, Memory, Region, Stages};
 use wgpu::BufferUsages;
 
-use crate::stages::{Pipelines, WgpuStages};
+use crate::stages::{Pipelines, WgpuStages, direct_mapping};
 
 /// A wgpu device whose buffers calls can use. Make one for each device, and clone it: it keeps the
 /// compiled kernels, and a rank keeps staging buffers for as long as it lives.
@@ -28,7 +28,8 @@ impl Device for Shared {
 }
 
 impl Gpu {
-    /// Uses the caller's device. It needs no features, and no limits beyond the defaults.
+    /// Uses the caller's device. It needs no features, and no limits beyond the defaults. Where memory is
+    /// unified, `MAPPABLE_PRIMARY_BUFFERS` saves a copy.
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         Self(Arc::new(Shared { device, queue, pipelines: Arc::new(Mutex::new(HashMap::new())) }))
     }
@@ -36,13 +37,10 @@ impl Gpu {
     /// Opens a device on the default adapter, with all of the adapter's limits, or says why there is none.
     /// wgpu's variables, such as `WGPU_BACKEND`, steer the choice, and `LOCAL_RANK` picks among several.
     pub async fn open() -> Result<Self, String> {
-        Self::open_on(&crate::adapter::default_adapter().await?).await
-    }
-
-    /// [`Gpu::open`] on a given adapter.
-    pub async fn open_on(adapter: &wgpu::Adapter) -> Result<Self, String> {
+        let adapter = crate::adapter::default_adapter().await?;
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.features() & wgpu::Features::SHADER_F64,
+            required_features: adapter.features()
+                & (wgpu::Features::SHADER_F64 | direct_mapping(&adapter.get_info())),
             required_limits: adapter.limits(),
             ..Default::default()
         };

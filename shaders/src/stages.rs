@@ -24,15 +24,24 @@ pub struct WgpuStages {
     pipelines: Pipelines,
     layout: wgpu::PipelineLayout,
     stages: Vec<Stage>,
+    is_emulated: bool,
 }
 
 struct Stage {
-    /// Mapped except while its batch runs.
+    /// Mapped except while its batch runs. Where memory is unified it is the work buffer itself.
     upload: wgpu::Buffer,
     work: wgpu::Buffer,
     download: wgpu::Buffer,
     binding: wgpu::BindGroup,
     checks: Vec<Check>,
+}
+
+/// The feature that lets kernels work in mapped memory, unless that would be across a bus.
+pub fn direct_mapping(adapter: &wgpu::AdapterInfo) -> wgpu::Features {
+    match adapter.device_type {
+        wgpu::DeviceType::IntegratedGpu | wgpu::DeviceType::Cpu => wgpu::Features::MAPPABLE_PRIMARY_BUFFERS,
+        _ => wgpu::Features::empty(),
+    }
 }
 
 /// Runs `work` so that its errors come back as a future. Uncaught, wgpu would panic.
@@ -90,6 +99,7 @@ impl WgpuStages {
             pipelines: pipelines.clone(),
             layout,
             stages,
+            is_emulated: device.adapter_info().device_type == wgpu::DeviceType::Cpu,
         })
     }
 
@@ -124,7 +134,9 @@ impl WgpuStages {
 
     fn encode(&self, stage: &Stage, batch: &Batch) -> Result<wgpu::CommandBuffer, String> {
         let mut encoder = self.device.create_command_encoder(&Default::default());
-        encoder.copy_buffer_to_buffer(&stage.upload, 0, &stage.work, 0, u64::from(batch.uploaded));
+        if stage.upload != stage.work {
+            encoder.copy_buffer_to_buffer(&stage.upload, 0, &stage.work, 0, u64::from(batch.uploaded));
+        }
         stage.copy(&mut encoder, &batch.before)?;
         if let Some(shader) = batch.shader.as_ref().filter(|_| batch.workgroups > 0) {
             let mut pass = encoder.begin_compute_pass(&Default::default());
@@ -148,10 +160,19 @@ impl Stage {
                 mapped_at_creation,
             })
         };
-        let work = buffer(Batch::WORK_BYTES, Usages::STORAGE | Usages::COPY_SRC | Usages::COPY_DST);
+        let usage = Usages::STORAGE | Usages::COPY_SRC | Usages::COPY_DST;
+        let (upload, work) = if device.features().intersects(direct_mapping(&device.adapter_info())) {
+            let work = buffer(Batch::WORK_BYTES, usage | Usages::MAP_WRITE);
+            (work.clone(), work)
+        } else {
+            (
+                buffer(Batch::TRANSFER_BYTES, Usages::MAP_WRITE | Usages::COPY_SRC),
+                buffer(Batch::WORK_BYTES, usage),
+            )
+        };
         let entries = &[wgpu::BindGroupEntry { binding: 0, resource: work.as_entire_binding() }];
         Self {
-            upload: buffer(Batch::TRANSFER_BYTES, Usages::MAP_WRITE | Usages::COPY_SRC),
+            upload,
             download: buffer(Batch::TRANSFER_BYTES, Usages::MAP_READ | Usages::COPY_DST),
             binding: device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries }),
             work,
@@ -222,6 +243,10 @@ impl Stages for WgpuStages {
     fn release(&mut self, stage: usize) {
         // If the device was lost just now, the next batch says so.
         drop(guarded(&self.device, || self.stages[stage].download.unmap()));
+    }
+
+    fn workgroup_bytes(&self) -> u32 {
+        if self.is_emulated { Batch::EMULATED_WORKGROUP_BYTES } else { Batch::WORKGROUP_BYTES }
     }
 }
 

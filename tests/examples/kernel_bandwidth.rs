@@ -9,12 +9,13 @@ use webccl::cuda::cudarc::driver::{CudaContext, DevicePtr, DevicePtrMut, result}
 use webccl::cuda::{Cuda, kernel::Source};
 use webccl::{DType, Gpu, Group, Op, wgpu};
 use webccl_core::arithmetic::{Kernel, Shader};
+use webccl_core::memory::Batch;
 use webccl_tests::targets::median;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// As in `reduce.wgsl`.
-const WORKGROUP_WORDS: usize = 2048;
+/// A workgroup's words of each of the two sources, as staging gives them to a GPU.
+const WORKGROUP_WORDS: usize = Batch::WORKGROUP_BYTES as usize / 8;
 
 /// One batch with one job, far larger than staging would make it.
 struct Work {
@@ -29,12 +30,11 @@ impl Work {
     fn new(mebibytes: usize) -> Self {
         let count = mebibytes << 18;
         let workgroups = count / WORKGROUP_WORDS;
-        let record = 32 + 2 * workgroups;
+        let record = 3 * workgroups;
         let start = (record + 8).next_multiple_of(1024);
         let [first, second, sum] = [0, 1, 2].map(|index| 4 * (start + index * count));
-        // Probes of zero pass, as the real ones do on hardware that rounds to even.
-        let mut table = vec![0; 32];
-        table.extend((0..workgroups).flat_map(|workgroup| [record, workgroup * WORKGROUP_WORDS]));
+        let firsts = (0..count).step_by(WORKGROUP_WORDS);
+        let mut table: Vec<_> = firsts.flat_map(|first| [record, first, first + WORKGROUP_WORDS]).collect();
         table.extend([0, count, sum, 2, 1_f32.to_bits() as usize, 2, 4 * first, 4 * second]);
         table.resize(start, 0);
         let mut words: Vec<_> = table.into_iter().map(|word| word.try_into().unwrap()).collect();

@@ -6,7 +6,7 @@
 //!
 //! Formats are told apart once a block, not by type parameters, to keep the browser's bundle small.
 
-use bytemuck::{bytes_of, cast};
+use bytemuck::{bytes_of, cast, cast_slice};
 use fearless_simd::{Level, Simd, dispatch};
 use half::{bf16, f16};
 
@@ -20,7 +20,9 @@ const LARGEST_CODE: i32 = 126;
 const NAN_CODE: i32 = -128;
 const INFINITY: i32 = f32::INFINITY.to_bits() as i32;
 
-type Sums = [[f32; BLOCK]; RUNS];
+/// Aligned, so that no vector straddles two cache lines.
+#[repr(align(64))]
+struct Sums([[f32; BLOCK]; RUNS]);
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -77,7 +79,7 @@ impl Kernel {
         let mut padded = [0; 4 * SCALED_BLOCK];
         for (block, target) in target.chunks_mut(result.block_bytes()).enumerate() {
             // Adding to -0 changes nothing.
-            let mut sums = [[-0.0; BLOCK]; RUNS];
+            let mut sums = Sums([[-0.0; BLOCK]; RUNS]);
             for source in sources {
                 let (format, mut bytes) = match *source {
                     Operand::Bytes(encoding, bytes) => {
@@ -103,7 +105,7 @@ impl Kernel {
 }
 
 #[inline(always)]
-fn add(level: Level, format: Format, bytes: &[u8], sums: &mut Sums) {
+fn add(level: Level, format: Format, bytes: &[u8], Sums(sums): &mut Sums) {
     macro_rules! add {
         (|$run:ident| $values:expr) => {
             for ($run, sums) in sums.iter_mut().enumerate() {
@@ -120,15 +122,25 @@ fn add(level: Level, format: Format, bytes: &[u8], sums: &mut Sums) {
         Format::Bf16 => add!(|run| bf16::widen(level, read(bytes, run))),
         Format::Int8 => {
             let scale = bytemuck::pod_read_unaligned(&bytes[..4]);
-            for (sum, &code) in sums.as_flattened_mut().iter_mut().zip(&bytes[4..][..SCALED_BLOCK]) {
-                *sum += unpack_int8((code as i8).into(), scale);
+            let codes: &[i8] = cast_slice(&bytes[4..][..SCALED_BLOCK]);
+            let is_finite =
+                codes.iter().fold(0, |largest, code| code.unsigned_abs().max(largest)) <= LARGEST_CODE as u8;
+            let pairs = sums.as_flattened_mut().iter_mut().zip(codes);
+            if is_finite {
+                for (sum, &code) in pairs {
+                    *sum += f32::from(code) * scale;
+                }
+            } else {
+                for (sum, &code) in pairs {
+                    *sum += unpack_int8(code.into(), scale);
+                }
             }
         }
     }
 }
 
 #[inline(always)]
-fn store(level: Level, format: Format, sums: &mut Sums, finish: Finish, bytes: &mut [u8]) {
+fn store(level: Level, format: Format, Sums(sums): &mut Sums, finish: Finish, bytes: &mut [u8]) {
     macro_rules! store {
         ($type:ty, $size:literal) => {
             for (&sums, bytes) in sums.iter().zip(bytes.chunks_exact_mut($size * BLOCK)) {

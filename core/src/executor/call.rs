@@ -199,8 +199,9 @@ impl Call {
     /// Moves the window on. It is kept short, so that data is reduced while it is in cache, unless a peer
     /// with a longer one, such as a GPU rank, would be held up.
     fn open(&mut self, resources: &mut Resources) -> Result<bool, Fault> {
+        let mut spent = SmallVec::<[_; 8]>::new();
         while self.passes.front().is_some_and(|pass| pass.is_done(&self.plan)) {
-            self.passes.pop_front();
+            spent.extend(self.passes.pop_front());
         }
         if self.progress.opened == self.plan.segments {
             return Ok(false);
@@ -210,7 +211,7 @@ impl Call {
         let wanted = theirs.saturating_sub(retired).clamp(window.start, window.end).min(self.allowance);
         let segments = self.progress.opened..retired.saturating_add(wanted).min(self.plan.segments);
         for segment in segments.clone() {
-            self.passes.push_back(Pass::new(&self.plan, segment));
+            self.passes.push_back(Pass::new(&self.plan, segment, spent.pop()));
             self.progress.opened += 1;
             for Early { from, header, payload } in
                 resources.early.remove(&(self.progress.key, segment)).unwrap_or_default()

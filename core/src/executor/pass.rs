@@ -65,9 +65,12 @@ pub struct Context<'a, 'm> {
 pub type Arrival<'a> = Option<(ValueId, &'a [u8])>;
 
 impl Pass {
-    pub fn new(plan: &Plan, segment: u32) -> Self {
+    /// `spent` is a finished pass, whose allocation is used again.
+    pub fn new(plan: &Plan, segment: u32, spent: Option<Self>) -> Self {
         let form = if plan.kernel.is_some() { Form::Raw } else { Form::Final };
-        let cells = plan.program.values.iter().map(|value| Cell {
+        let mut cells = spent.map(|pass| pass.cells).unwrap_or_default();
+        cells.clear();
+        cells.extend(plan.program.values.iter().map(|value| Cell {
             state: if value.input.is_some() { State::Ready } else { State::Awaited },
             form,
             contributions: 1,
@@ -76,12 +79,8 @@ impl Pass {
             landed: 0..0,
             home: value.input.map(|input| plan.inputs.start + input),
             uses: value.uses,
-        });
-        Self {
-            segment,
-            cells: cells.collect(),
-            cursors: SmallVec::from_elem(Cursor::default(), plan.program.lanes.len()),
-        }
+        }));
+        Self { segment, cells, cursors: SmallVec::from_elem(Cursor::default(), plan.program.lanes.len()) }
     }
 
     pub fn is_done(&self, plan: &Plan) -> bool {

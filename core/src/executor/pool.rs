@@ -2,7 +2,8 @@
 
 /// Smaller buffers are cheap to allocate.
 const LEAST: usize = 16 << 10;
-const KEPT: usize = 8;
+const KEPT_BYTES: usize = 8 << 20;
+const KEPT: usize = 64;
 
 #[derive(Default)]
 pub struct Pool(Vec<Vec<u8>>);
@@ -38,10 +39,10 @@ impl Pool {
 
     pub fn recycle(&mut self, buffer: Vec<u8>) {
         if buffer.capacity() >= LEAST {
-            if self.0.len() == KEPT {
+            self.0.push(buffer);
+            while self.0.len() > KEPT || self.0.iter().map(Vec::capacity).sum::<usize>() > KEPT_BYTES {
                 self.0.remove(0);
             }
-            self.0.push(buffer);
         }
     }
 }

@@ -32,6 +32,11 @@ pub trait Stages: Send {
     fn download(&mut self, stage: usize, offset: u32, len: u32, into: &mut Vec<u8>) -> Result<(), String>;
     /// Readies the stage for new uploads.
     fn release(&mut self, stage: usize);
+
+    /// About how many bytes of sources one workgroup should take on.
+    fn workgroup_bytes(&self) -> u32 {
+        Batch::WORKGROUP_BYTES
+    }
 }
 
 /// The work of one submission: copies, at most one dispatch, and more copies.
@@ -58,6 +63,10 @@ impl Batch {
     pub const TRANSFER_BYTES: u32 = (1 << 20) + (32 << 10);
     /// The size of a work buffer.
     pub const WORK_BYTES: u32 = 2 * Self::TRANSFER_BYTES;
+    /// A workgroup's sources on a GPU, which needs many workgroups to hide its memory's latency.
+    pub const WORKGROUP_BYTES: u32 = 16 << 10;
+    /// The same on a CPU that emulates one, where a workgroup's set-up is what costs.
+    pub const EMULATED_WORKGROUP_BYTES: u32 = 128 << 10;
 }
 
 /// A copy between two different buffers. Offsets and length are multiples of 4.

@@ -4,8 +4,8 @@
 //! there, and copies results out. The caller's buffers are never bound, so neither their size nor an
 //! offset's alignment matters. The work buffer starts with the table that `reduce.wgsl` describes.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::mem::take;
+use std::collections::BTreeSet;
+use std::mem::{swap, take};
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -16,23 +16,11 @@ use super::words::Words;
 use super::{Batch, Device, DeviceMemory, Spot, Stages, Transfer};
 use crate::arithmetic::{DType, Encoding, Kernel, OpKind, Shader, Wire};
 
-/// Four additions and four multiplications, each as operands and results, that tell ties-to-even from
-/// other roundings. The kernel repeats them before it trusts the hardware.
-const ROUNDING_PROBES: [[f32; 4]; 6] = {
-    const ULP: f32 = f32::EPSILON;
-    let (a, b) = ([1.0, 1.0 + ULP, -1.0, -1.0 - ULP], [ULP / 2.0, ULP / 2.0, -0.75 * ULP, -ULP / 4.0]);
-    let (c, d) = ([1.0 + ULP, 1.0 + 3.0 * ULP, 1.0 + ULP, 1.0 + ULP], [1.5, 1.5, -1.75, -1.25]);
-    let sums = [a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]];
-    [a, b, sums, c, d, [c[0] * d[0], c[1] * d[1], c[2] * d[2], c[3] * d[3]]]
-};
-const WORKGROUPS_AT: u32 = 128;
 const MAX_WORKGROUPS: u32 = 1024;
-const TABLE_BYTES: u32 = WORKGROUPS_AT + 8 * MAX_WORKGROUPS;
-/// Bytes of result that one workgroup makes.
-const WORKGROUP_BYTES: u32 = 8192;
+const TABLE_BYTES: u32 = 12 * MAX_WORKGROUPS;
 const ALIGNMENT: u32 = 16;
-/// Int8 blocks that one workgroup packs.
-const WORKGROUP_BLOCKS: usize = 64;
+/// The invocations in a workgroup.
+const INVOCATIONS: u32 = 64;
 /// In a record, in place of the result's encoding.
 const COPY: u32 = 3;
 
@@ -96,15 +84,17 @@ pub struct Staging<T> {
     stages: Box<dyn Stages>,
     /// The stage of the oldest batch in flight. The stages after it hold the others, then the open one.
     oldest: usize,
-    in_flight: VecDeque<Vec<Part<T>>>,
+    in_flight: usize,
+    /// Each stage's, while its batch is in flight.
+    parts: [Vec<Part<T>>; Batch::STAGES],
     open: Open<T>,
 }
 
 struct Open<T> {
     batch: Batch,
     parts: Vec<Part<T>>,
-    /// For each workgroup, its job's record and its first word of result.
-    workgroups: Vec<[u32; 2]>,
+    /// For each workgroup, its job's record and the words of result that it makes.
+    workgroups: Vec<[u32; 3]>,
     /// The work buffer is filled from the front by uploads, and from the back, down to here, by the rest.
     back: u32,
     /// Words that a result covers in part. Two results in one batch would undo each other there.
@@ -132,13 +122,14 @@ impl<T: Copy> Staging<T> {
             device: device.clone(),
             stages,
             oldest: 0,
-            in_flight: VecDeque::new(),
+            in_flight: 0,
+            parts: Default::default(),
             open: Open::default(),
         })
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.in_flight.is_empty() || !self.open.parts.is_empty()
+        self.in_flight > 0 || !self.open.parts.is_empty()
     }
 
     /// Takes as much of the job after `done` elements as there is room for, and says whether that was
@@ -146,7 +137,7 @@ impl<T: Copy> Staging<T> {
     pub fn take(&mut self, job: &Job<T>, call: u64, done: &mut usize, waker: &Waker) -> Result<bool, String> {
         let shader = job.kernel.and_then(Kernel::shader);
         while *done < job.count {
-            if self.in_flight.len() == Batch::STAGES {
+            if self.in_flight == Batch::STAGES {
                 return Ok(false);
             }
             let elements = *done..*done + self.room_for(job, *done);
@@ -200,8 +191,19 @@ impl<T: Copy> Staging<T> {
         let grains = fitting(Batch::TRANSFER_BYTES - batch.uploaded, uploads)
             .min(fitting(back - batch.uploaded, uploads + work))
             .min(fitting(Batch::TRANSFER_BYTES - batch.downloaded, result * u32::from(job.download)))
-            .min(fitting((MAX_WORKGROUPS - workgroups.len() as u32) * WORKGROUP_BYTES, result));
+            .min(fitting((MAX_WORKGROUPS - workgroups.len() as u32) * self.share(job), result));
         count.min(grains as usize * grain)
+    }
+
+    /// The bytes of a job's result that one workgroup makes.
+    fn share(&self, job: &Job<T>) -> u32 {
+        match (job.result, job.wire()) {
+            // A block for each invocation.
+            (Encoding::Packed, wire @ Wire::Int8) => wire.bytes(INVOCATIONS as usize * wire.grain()) as u32,
+            _ => (self.stages.workgroup_bytes() / job.sources.len() as u32)
+                .next_multiple_of(16 * INVOCATIONS)
+                .max(16 * INVOCATIONS),
+        }
     }
 
     /// Adds elements of a job to the open batch. Returns where their download will be, and its length.
@@ -244,11 +246,9 @@ impl<T: Copy> Staging<T> {
             let head = [mode, count, target + shift, job.finish.unwrap_or(1), factor, sources.len() as u32];
             sources.insert_from_slice(0, &head);
             let record = self.upload(bytemuck::cast_slice(&sources))?;
-            let share = match (job.result, job.wire()) {
-                (Encoding::Packed, wire @ Wire::Int8) => wire.bytes(WORKGROUP_BLOCKS * wire.grain()),
-                _ => WORKGROUP_BYTES as usize,
-            };
-            self.open.workgroups.extend((0..len).step_by(share).map(|first| [record / 4, first / 4]));
+            let (share, words) = (self.share(job) / 4, len / 4);
+            let firsts = (0..words).step_by(share as usize);
+            self.open.workgroups.extend(firsts.map(|first| [record / 4, first, words.min(first + share)]));
         }
         if let Some(store) = store {
             let Open { batch, edges, .. } = &mut self.open;
@@ -265,7 +265,7 @@ impl<T: Copy> Staging<T> {
     }
 
     fn open_stage(&self) -> usize {
-        (self.oldest + self.in_flight.len()) % Batch::STAGES
+        (self.oldest + self.in_flight) % Batch::STAGES
     }
 
     fn upload(&mut self, bytes: &[u8]) -> Result<u32, String> {
@@ -286,7 +286,7 @@ impl<T: Copy> Staging<T> {
     /// Submits the open batch, unless it would be the last in the ring: that one fills up while the
     /// others run.
     pub fn flush(&mut self, waker: &Waker) -> Result<(), String> {
-        if !self.open.parts.is_empty() && self.in_flight.len() + 1 < Batch::STAGES {
+        if !self.open.parts.is_empty() && self.in_flight + 1 < Batch::STAGES {
             self.submit(waker)?;
         }
         Ok(())
@@ -294,10 +294,9 @@ impl<T: Copy> Staging<T> {
 
     fn submit(&mut self, waker: &Waker) -> Result<(), String> {
         let stage = self.open_stage();
-        let Open { mut batch, parts, workgroups, .. } = take(&mut self.open);
+        let Open { batch, parts, workgroups, .. } = &mut self.open;
         if !workgroups.is_empty() {
-            self.stages.upload(stage, 0, bytemuck::cast_slice(&ROUNDING_PROBES))?;
-            self.stages.upload(stage, WORKGROUPS_AT, bytemuck::cast_slice(&workgroups))?;
+            self.stages.upload(stage, 0, bytemuck::cast_slice(workgroups))?;
             batch.workgroups = workgroups.len() as u32;
             // Any variant can copy.
             batch.shader.get_or_insert(Shader {
@@ -307,8 +306,10 @@ impl<T: Copy> Staging<T> {
                 custom: None,
             });
         }
-        self.stages.submit(stage, &batch)?;
-        self.in_flight.push_back(parts);
+        self.stages.submit(stage, batch)?;
+        swap(parts, &mut self.parts[stage]);
+        self.in_flight += 1;
+        self.open.clear();
         // The batch's end wakes only a waker that has polled it.
         waker.wake_by_ref();
         Ok(())
@@ -321,14 +322,14 @@ impl<T: Copy> Staging<T> {
         mut deliver: impl FnMut(&Part<T>, Download) -> Result<(), String>,
     ) -> Result<bool, String> {
         let mut any = false;
-        while let Some(parts) = self.in_flight.front()
+        while self.in_flight > 0
             && let Poll::Ready(()) = self.stages.poll(self.oldest, waker)?
         {
-            for part in parts {
+            for part in &self.parts[self.oldest] {
                 deliver(part, &mut |into| self.stages.download(self.oldest, part.offset, part.len, into))?;
             }
             self.stages.release(self.oldest);
-            self.in_flight.pop_front();
+            self.in_flight -= 1;
             (self.oldest, any) = ((self.oldest + 1) % Batch::STAGES, true);
         }
         Ok(any)
@@ -336,6 +337,21 @@ impl<T: Copy> Staging<T> {
 }
 
 impl<T> Open<T> {
+    /// Empties it, but keeps its vectors' room for the next batch.
+    fn clear(&mut self) {
+        fn emptied<T>(vector: &mut Vec<T>) -> Vec<T> {
+            vector.clear();
+            take(vector)
+        }
+        let (empty, Batch { before, after, .. }) = (Self::default(), &mut self.batch);
+        *self = Self {
+            batch: Batch { before: emptied(before), after: emptied(after), ..empty.batch },
+            parts: emptied(&mut self.parts),
+            workgroups: emptied(&mut self.workgroups),
+            ..empty
+        };
+    }
+
     fn allocate(&mut self, len: u32) -> u32 {
         self.back -= len.next_multiple_of(ALIGNMENT);
         self.back

@@ -82,6 +82,17 @@ fn combine_values(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return a + b + vec2(0u, u32(a.x + b.x < a.x));
 }
 
+// What is done once to a complete float accumulator.
+fn conclude(total: u32, contributions: u32, factor: u32) -> u32 {
+    var x = total;
+    if OP == AVG {
+        x = divide_f32(x, contributions);
+    } else if OP == SCALED_SUM {
+        x = multiply_f32(x, factor);
+    }
+    return select(x, NAN, is_nan(x));
+}
+
 // `is_packed` narrows a float for the wire instead of the buffer. Int8 needs its whole block, so stays f32.
 fn finish(value: vec2<u32>, contributions: u32, factor: u32, is_packed: bool) -> vec2<u32> {
     if KIND == BOOL {
@@ -90,13 +101,7 @@ fn finish(value: vec2<u32>, contributions: u32, factor: u32, is_packed: bool) ->
     if KIND < F32 {
         return value;
     }
-    var x = value.x;
-    if OP == AVG {
-        x = divide_f32(x, contributions);
-    } else if OP == SCALED_SUM {
-        x = multiply_f32(x, factor);
-    }
-    x = select(x, NAN, is_nan(x));
+    var x = conclude(value.x, contributions, factor);
     if KIND == F16 && !is_packed {
         x = narrow_f16(x);
     } else if select(KIND == BF16, WIRE == AS_BF16, is_packed) {

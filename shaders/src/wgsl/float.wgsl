@@ -8,8 +8,24 @@ const SIGN = 0x80000000u;
 const INFINITY = 0x7f800000u;
 const NAN = 0x7fc00000u;
 
+// Magnitudes from the one to below the other have sums that are zero or normal.
+const SAFE_LEAST = 25u << 23u;
+const SAFE_LIMIT = 254u << 23u;
+
 // Set once for each invocation, before any arithmetic.
 var<private> hardware_rounds_to_even: bool;
+
+// Four sums and four products that tell ties-to-even from other roundings. `zero` is unknown to the
+// compiler, which would otherwise work them out itself.
+fn probe_rounding(zero: u32) {
+    let a = bitcast<vec4<f32>>(vec4(0x3f800000u, 0x3f800001u, 0xbf800000u, 0xbf800001u) + zero);
+    let b = bitcast<vec4<f32>>(vec4(0x33800000u, 0x33800000u, 0xb3c00000u, 0xb3000000u) + zero);
+    let sums = vec4(0x3f800000u, 0x3f800002u, 0xbf800001u, 0xbf800001u);
+    let c = bitcast<vec4<f32>>(vec4(0x3f800001u, 0x3f800003u, 0x3f800001u, 0x3f800001u) + zero);
+    let d = bitcast<vec4<f32>>(vec4(0x3fc00000u, 0x3fc00000u, 0xbfe00000u, 0xbfa00000u) + zero);
+    let products = vec4(0x3fc00002u, 0x3fc00004u, 0xbfe00002u, 0xbfa00001u);
+    hardware_rounds_to_even = all(bitcast<vec4<u32>>(a + b) == sums) && all(bitcast<vec4<u32>>(c * d) == products);
+}
 
 fn magnitude(x: u32) -> u32 {
     return x & ~SIGN;
@@ -62,8 +78,7 @@ fn round_to_f32(sign: u32, exponent: i32, significand: u32) -> u32 {
 }
 
 fn add_f32(a: u32, b: u32) -> u32 {
-    let fields = vec2(exponent_field(a), exponent_field(b));
-    if hardware_rounds_to_even && all(fields - 25u < vec2(229u)) {
+    if hardware_rounds_to_even && all(vec2(magnitude(a), magnitude(b)) - SAFE_LEAST < vec2(SAFE_LIMIT - SAFE_LEAST)) {
         let sum = bitcast<u32>(bitcast<f32>(a) + bitcast<f32>(b));
         return select(sum, 0u, sum == SIGN);
     }

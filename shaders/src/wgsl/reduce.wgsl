@@ -1,9 +1,8 @@
 // Runs all jobs of one batch. Sources, results and this table share one buffer; addresses are in bytes
 // unless they are called words.
 //
-//   word 0    the rounding probes: four each of a, b, a + b, c, d, c * d
-//   word 32   for each workgroup: the word of its job's record, and the first word of the result
-//             that it makes, counted from the start of that result
+//   word 0    for each workgroup: the word of its job's record, then the first word of the result that
+//             it makes and the one after its last, counted from the start of that result
 //   a record  the result's encoding or COPY, elements, the result's address, contributions, factor,
 //             the number of sources, and for each source its address * 4 plus its encoding
 
@@ -15,7 +14,6 @@ const PACKED = 2u;
 const COPY = 3u;
 
 const INVOCATIONS = 64u;
-const WORKGROUP_WORDS = 2048u;
 
 struct Job {
     mode: u32,
@@ -126,17 +124,55 @@ fn make_int8_block(job: Job, block: u32) {
     }
 }
 
-fn probe(row: u32) -> vec4<f32> {
-    return bitcast<vec4<f32>>(vec4(work[4u * row], work[4u * row + 1u], work[4u * row + 2u], work[4u * row + 3u]));
+// Four elements, a workgroup's width apart, so that each load is coalesced and all are in flight at once.
+fn load_four(source: u32, index: u32) -> vec4<u32> {
+    let at = source / 16u + index;
+    return vec4(work[at], work[at + INVOCATIONS], work[at + 2u * INVOCATIONS], work[at + 3u * INVOCATIONS]);
+}
+
+// Adds two f32 sources from `start` on with no branch on their values, and returns the first element that
+// is left to do. That is `start` again if the hardware met a value that it cannot be trusted with.
+fn add_in_hardware(job: Job, start: u32, end: u32) -> u32 {
+    // Less 1, so that zeros, which are safe, wrap around to the top.
+    var least = vec4(0xffffffffu);
+    var greatest = vec4(0u);
+    var index = start;
+    loop {
+        let a = load_four(job.leading.x, index);
+        let b = load_four(job.leading.y, index);
+        least = min(least, min((a & vec4(~SIGN)) - 1u, (b & vec4(~SIGN)) - 1u));
+        greatest = max(greatest, max(a & vec4(~SIGN), b & vec4(~SIGN)));
+        var sums = bitcast<vec4<u32>>(bitcast<vec4<f32>>(a) + bitcast<vec4<f32>>(b));
+        sums = select(sums, a & b & vec4(SIGN), (sums & vec4(~SIGN)) == vec4(0u));
+        if OP != SUM && job.mode == RAW {
+            sums = vec4(
+                conclude(sums.x, job.contributions, job.factor),
+                conclude(sums.y, job.contributions, job.factor),
+                conclude(sums.z, job.contributions, job.factor),
+                conclude(sums.w, job.contributions, job.factor),
+            );
+        }
+        let at = job.result / 4u + index;
+        work[at] = sums.x;
+        work[at + INVOCATIONS] = sums.y;
+        work[at + 2u * INVOCATIONS] = sums.z;
+        work[at + 3u * INVOCATIONS] = sums.w;
+        index += 4u * INVOCATIONS;
+        continuing {
+            break if index + 3u * INVOCATIONS >= end;
+        }
+    }
+    return select(start, index, all(least >= vec4(SAFE_LEAST - 1u)) && all(greatest < vec4(SAFE_LIMIT)));
 }
 
 @compute @workgroup_size(INVOCATIONS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) invocation: u32) {
+    let record = work[3u * group.x];
+    let first = work[3u * group.x + 1u];
+    let end = work[3u * group.x + 2u];
     if KIND >= F32 {
-        hardware_rounds_to_even = all(probe(0u) + probe(1u) == probe(2u)) && all(probe(3u) * probe(4u) == probe(5u));
+        probe_rounding(record >> 31u);
     }
-    let record = work[32u + 2u * group.x];
-    let first = work[33u + 2u * group.x];
     let sources = vec2(record + 6u, record + 6u + work[record + 5u]);
     let leading = vec2(work[sources.x], work[sources.x + 1u]);
     let job = Job(
@@ -150,8 +186,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         return;
     }
     let size = select(select(RAW_SIZE, PARTIAL_SIZE, job.mode == PARTIAL), select(2u, 1u, job.mode == COPY), job.mode >= PACKED);
-    let end = min(first + WORKGROUP_WORDS, (job.result % 4u + job.count * size + 3u) / 4u);
-
     if size < 4u {
         for (var word = first + invocation; word < end; word += INVOCATIONS) {
             make_narrow_word(job, size, word);
@@ -159,7 +193,13 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         return;
     }
     let words = max(PARTIAL_SIZE / 4u, 1u);
-    for (var index = first / words + invocation; index < end / words; index += INVOCATIONS) {
+    var index = first / words + invocation;
+    if KIND == F32 && WIRE == EXACT && (OP == SUM || OP == AVG || OP == SCALED_SUM) {
+        if hardware_rounds_to_even && sources.y - sources.x == 2u && index + 3u * INVOCATIONS < end {
+            index = add_in_hardware(job, index, end);
+        }
+    }
+    for (; index < end / words; index += INVOCATIONS) {
         let value = reduce(job, index);
         work[job.result / 4u + index * words] = value.x;
         if words == 2u {

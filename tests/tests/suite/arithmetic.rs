@@ -62,6 +62,34 @@ fn wgsl_kernels_match_the_reference_on_special_values_and_random_bits() {
     check_kernels(Some(&gpu));
 }
 
+/// Two f32 sources take a shorter way, unless a value is near an end of the range.
+#[test]
+fn ordinary_sums_are_right_on_a_gpu_with_or_without_a_stray_special_value() {
+    let Some(gpu) = testing::gpu() else { return };
+    let mut random = fastrand::Rng::with_seed(4);
+    let (mut ordinary, specials) = ([vec![], vec![]], reference::specials(DType::F32));
+    for _ in 0..100_003 {
+        let magnitude = random.u64(26 << 23..253 << 23);
+        for input in &mut ordinary {
+            let near = magnitude ^ random.u64(..1 << 23);
+            input.push([0, magnitude, near, near][random.usize(..4)] | random.u64(..2) << 31);
+        }
+    }
+    let mut strayed = ordinary.clone();
+    for at in (0..100_003).step_by(1201) {
+        strayed.iter_mut().for_each(|input| input[at] = specials[random.usize(..specials.len())]);
+    }
+    on_device(1, async |group| {
+        for inputs in [&ordinary, &strayed] {
+            let inputs = inputs.clone().map(|input| reference::to_bytes(DType::F32, input));
+            for op in [Op::Sum, Op::Avg, Op::ScaledSum(-0.3)] {
+                let (got, _) = reduce(&group, Some(&gpu), DType::F32, op, &inputs).await;
+                assert_same(&got, &reference::reduce(DType::F32, op, &inputs), op);
+            }
+        }
+    });
+}
+
 /// A custom operation never probes the hardware, and so reaches the code for adapters that round wrongly.
 #[test]
 fn wgsl_arithmetic_is_right_without_the_hardware() {

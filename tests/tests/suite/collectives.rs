@@ -1,6 +1,6 @@
 //! Random calls over real links, with each rank's buffers on the host or on a GPU.
 
-use webccl::{Gpu, HubSettings, ReducedOn, testing};
+use webccl::{Gpu, HubSettings, ReducedOn, testing, wgpu};
 use webccl_tests::case::Case;
 use webccl_tests::reference::has_shader;
 
@@ -56,6 +56,16 @@ fn host_buffers_beyond_the_eager_credit() {
 fn gpu_buffers_with_device_kernels() {
     let Some(gpu) = testing::gpu() else { return };
     check_random_calls(Some(&gpu), ReducedOn::Device, &[1, 2, 3, 5], 512, 1500, 120);
+}
+
+/// Where memory is unified, the other tests' devices upload straight into the work buffer.
+#[test]
+fn gpu_buffers_on_a_device_with_no_features() {
+    let Some(_keeps_the_driver_loaded) = testing::gpu() else { return };
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    let adapter = pollster::block_on(instance.request_adapter(&Default::default())).unwrap();
+    let (device, queue) = pollster::block_on(adapter.request_device(&Default::default())).unwrap();
+    check_random_calls(Some(&Gpu::new(device, queue)), ReducedOn::Device, &[2], 4096, 20_000, 25);
 }
 
 #[test]
