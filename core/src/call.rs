@@ -264,6 +264,8 @@ pub struct Stats {
     pub algorithm: Algorithm,
     /// The rings that it used, if it is `ring`, and otherwise 1.
     pub channels: u8,
+    /// The planner's number for which ranks ran it and which hung from those as leaves. In 0 all are alike.
+    pub arrangement: usize,
     /// The longest chain of messages in the algorithm, each waiting for the one before.
     pub steps: usize,
     /// The segments that each chunk was cut into.

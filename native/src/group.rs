@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use webccl_core::arithmetic::Kernel;
 use webccl_core::memory::Memories;
+use webccl_core::plan::{Choices, Routes};
 use webccl_core::wire::Welcome;
 use webccl_core::{Driver, Node, Team};
 
@@ -102,6 +103,12 @@ impl Group {
     pub fn links(&self) -> Vec<Option<LinkKind>> {
         let kinds = self.driver.with_node(|node| node.link_kinds());
         self.members().iter().map(|&rank| *kinds.get(rank)?).collect()
+    }
+
+    /// For the drawing on webccl's page.
+    #[doc(hidden)]
+    pub fn routes(&self, collective: Collective, root: Rank, choices: Choices) -> Option<Routes> {
+        self.driver.with_node(|node| node.routes(&self.team, collective, root, choices))
     }
 
     /// Any call, described as data. The other methods are short for this one.

@@ -16,8 +16,8 @@ use webccl_tests::targets::{Targets, median};
 /// The subjects alternate this often, and the median of each is reported.
 const ROUNDS: usize = 7;
 const LARGE: usize = 16 << 20;
-/// A size that nothing was tuned for.
-const ODD: usize = 5_000_000;
+/// With how often each is done in a round. Nothing was tuned for the second.
+const SIZES: [(&str, usize, usize); 2] = [("16 MiB", LARGE, 2), ("5 MB", 5_000_000, 4)];
 
 /// One of the page's `subjects`, its bytes, the bytes in a bare message, and how often it is done in a round.
 type Subject = (&'static str, usize, usize, usize);
@@ -48,26 +48,34 @@ fn report(name: &str, open: impl Fn(&str) -> Tab, mut targets: Option<&mut Targe
         );
     };
 
-    let session = Session::start(&open);
+    let session = Session::start(&open, "");
     let [echo, small] = session.times([("echo", 32, 0, 300), ("array", 32, 0, 300)]);
     row("32 B, against a bare round trip", small, echo, Some(1.5));
-    for (label, bytes, is_judged) in [("16 MiB", LARGE, true), ("5 MB", ODD, false)] {
-        let times = 2 * LARGE / bytes;
-        let [short, long, array, gpu, buffer] = session.times([
+    for (label, bytes, times) in SIZES {
+        let [short, long, array] = session.times([
             ("stream", bytes, 128 << 10, times),
             ("stream", bytes, 512 << 10, times),
             ("array", bytes, 0, times),
-            ("gpu", bytes, 0, times / 2),
-            ("buffer", bytes, 0, times / 2),
         ]);
         let what = format!("{label} array, against a bare two-way stream");
-        row(&what, array, short.min(long), is_judged.then_some(1.0 / 0.8));
-        let what =
-            format!("{label} GPUBuffer, against the array plus bare upload, kernel and read-back ({gpu:.1})");
-        row(&what, buffer, array + gpu, is_judged.then_some(1.2));
+        row(&what, array, short.min(long), (bytes == LARGE).then_some(1.0 / 0.8));
     }
-    let [wait, buffer] = session.times([("gpu", 32, 0, 3), ("buffer", 32, 0, 10)]);
-    row("32 B GPUBuffer, against one bare wait for the GPU", buffer, wait, None);
+
+    // By default an emulated adapter's buffers pass through the host kernels, so the WGSL gets rows of its own.
+    let forced = Session::start(&open, "&kernels=device");
+    for (session, kernels) in [(&session, "by default"), (&forced, "with WGSL kernels")] {
+        for (label, bytes, times) in SIZES {
+            let [array, gpu, buffer] =
+                session.times(["array", "gpu", "buffer"].map(|subject| (subject, bytes, 0, times / 2)));
+            let what = format!(
+                "{label} GPUBuffer {kernels}, against the array ({array:.1}) plus bare upload, kernel and read-back"
+            );
+            row(&what, buffer, array + gpu, (bytes == LARGE).then_some(1.2));
+        }
+        let [wait, buffer] = session.times([("gpu", 32, 0, 2), ("buffer", 32, 0, 10)]);
+        row(&format!("32 B GPUBuffer {kernels}, against one bare wait for the GPU"), buffer, wait, None);
+    }
+    drop(forced);
 
     let subjects = [("array", 32, 0, 300), ("array", LARGE, 0, 2), ("buffer", 32, 0, 10)];
     let shown = session.times(subjects);
@@ -87,9 +95,9 @@ struct Session {
 }
 
 impl Session {
-    fn start(open: impl Fn(&str) -> Tab) -> Self {
+    fn start(open: impl Fn(&str) -> Tab, options: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let query = format!("?bare={}#", listener.local_addr().unwrap().port());
+        let query = format!("?bare={}{options}#", listener.local_addr().unwrap().port());
         std::thread::spawn(move || serve_bare(listener.accept().unwrap().0));
         let mut settings = HubSettings::new(2);
         (settings.reserved, settings.page) = (1, Some(repository().join("tests/pages/timing")));

@@ -48,7 +48,7 @@ test("tabs join, run, lose a peer and rejoin", async (context) => {
   const demo = webccl(context, "demo --ranks 2 --open", { env });
   const link = await demo.says(LINK);
   const page = await visit(context, await opened(), { viewport: { width: 1200, height: 800 } });
-  const first = ["Native thread 0", "Native thread 1", await page.getByLabel("name").inputValue()];
+  const first = ["Native 0", "Native 1", await page.getByLabel("name").inputValue()];
   await agrees(page, first);
   assert.match((await column(page, "adapter"))[2], /WebGPU/);
   assert.ok(await page.locator("#invite").isHidden());
@@ -60,7 +60,8 @@ test("tabs join, run, lose a peer and rejoin", async (context) => {
   assert.equal(await page.locator("main img").count(), 0);
   assert.equal((await column(page, "adapter"))[3], "wasm SIMD (no WebGPU)");
   assert.deepEqual((await column(page, "link")).slice(1), ["Loopback", "This tab", "Via the hub"]);
-  await page.getByRole("img", { name: "0 sends to 1, 1 sends to 2, 2 sends to 3, 3 sends to 0" }).waitFor();
+  const ring = page.locator("figure", { hasText: "ring" });
+  await ring.getByRole("img", { name: /^0 sends to 1, .*2 sends to \d.*3 sends to \d/ }).waitFor();
   await until(async () => (await phone.locator("#speed tbody tr").count()) === 10);
   assert.equal(await phone.locator("figure", { hasText: "double-tree" }).getByRole("img").count(), 2);
   assert.equal(await phone.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width);

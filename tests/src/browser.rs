@@ -43,6 +43,11 @@ impl Chromium {
     }
 
     pub fn open(&self, url: &str) -> Tab {
+        self.open_with(url, |command| command)
+    }
+
+    /// Lets `adjust` change or wrap the browser's command.
+    pub fn open_with(&self, url: &str, adjust: impl FnOnce(Command) -> Command) -> Tab {
         let profile = TempDir::new().unwrap();
         let mut command = Command::new(&self.0);
         command.args(["--headless", "--enable-unsafe-webgpu", "--no-first-run", "--disable-quic"]);
@@ -53,7 +58,7 @@ impl Chromium {
             command.arg("--no-sandbox");
         }
         command.arg(format!("--user-data-dir={}", profile.path().display())).arg(url);
-        Tab { process: Mutex::new(Running::start(&mut command)), _profile: profile }
+        Tab { process: Mutex::new(Running::start(&mut adjust(command))), _profile: profile }
     }
 }
 

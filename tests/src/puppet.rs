@@ -14,6 +14,7 @@ pub struct Stage {
     pub natives: usize,
     pub puppets: usize,
     pub max_segment: u32,
+    pub reproducible: bool,
     pub timeout: Duration,
     /// The query of the tabs' address. See `tab.js`.
     pub query: &'static str,
@@ -22,7 +23,7 @@ pub struct Stage {
 impl Stage {
     pub fn new(natives: usize, puppets: usize) -> Self {
         // Several browsers that start at once can starve each other for long.
-        Self { natives, puppets, max_segment: u32::MAX, timeout: HANG, query: "" }
+        Self { natives, puppets, max_segment: u32::MAX, reproducible: false, timeout: HANG, query: "" }
     }
 
     pub fn hub(&self) -> Hub {
@@ -50,6 +51,7 @@ impl Stage {
             let mut settings = Settings::for_url(hub.url());
             (settings.rank, settings.kernels) = (Some(number), Some(ReducedOn::Device));
             (settings.preferences.max_segment, settings.deadline) = (self.max_segment, Some(HANG));
+            settings.preferences.reproducible = self.reproducible;
             pollster::block_on(rank(settings));
         };
         let (done, is_done) = std::sync::mpsc::channel::<()>();

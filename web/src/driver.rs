@@ -25,7 +25,7 @@ use webccl_core::{Action, CallId, Closing, Error, Node, Outcome, ReducedOn, Resu
 use crate::inbox::Inbox;
 use crate::keeper::{Keeper, sleep};
 use crate::links::Links;
-use crate::page::{Awake, was_served_by};
+use crate::page::{Awake, milliseconds, was_served_by};
 use crate::pause::Pause;
 use crate::socket::{Dialler, Socket};
 
@@ -137,8 +137,8 @@ impl webccl_core::Driver for Driver {
         outcome.map_or(Poll::Pending, Poll::Ready)
     }
 
-    fn now(&self) -> std::time::Duration {
-        std::time::Duration::from_millis(js_sys::Date::now() as u64)
+    fn now(&self) -> Duration {
+        Duration::from_micros((1e3 * milliseconds()) as u64)
     }
 
     fn close(&self) -> Closing<'_> {

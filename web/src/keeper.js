@@ -1,15 +1,25 @@
 // The Worker behind keeper.rs. Each message is [channel, content].
 
+/** The hub pings at least once a second. */
+const QUIET = 1100;
+
 /** @type {Map<number, WebSocket>} */
 const sockets = new Map();
 
-/** @type {(channel: number, url: string) => void} */
-function dial(channel, url) {
+/** @type {(channel: number, urls: string[]) => void} */
+function dial(channel, [url, pulse]) {
   const socket = new WebSocket(url);
   sockets.set(channel, socket);
+  let heard = Infinity;
+  // Firefox stops this socket while the page is blocked, but lets requests out.
+  const timer = setInterval(() => {
+    if (!sockets.has(channel) || socket.readyState > WebSocket.OPEN) clearInterval(timer);
+    else if (performance.now() - heard > QUIET) fetch(pulse, { mode: "no-cors" }).catch(() => {});
+  }, 400);
   socket.onopen = () => postMessage([channel, true]);
   socket.onclose = socket.onerror = () => postMessage([channel]);
   socket.onmessage = ({ data }) => {
+    heard = performance.now();
     if (String(data).startsWith('{"Ping"')) socket.send('"Pong"');
     postMessage([channel, String(data)]);
   };

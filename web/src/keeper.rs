@@ -51,8 +51,10 @@ impl Keeper {
         let url = Url::create_object_url_with_blob(&blob).ok()?;
         let keeper = Self::start(&url).await;
         Url::revoke_object_url(&url).ok();
-        SHARED.set(Rc::downgrade(keeper.as_ref()?));
-        keeper
+        // Another rank may have started one meanwhile.
+        let keeper = SHARED.with_borrow(Weak::upgrade).or(keeper)?;
+        SHARED.set(Rc::downgrade(&keeper));
+        Some(keeper)
     }
 
     async fn start(url: &str) -> Option<Rc<Self>> {
@@ -81,7 +83,7 @@ impl Keeper {
         select(has_started, gives_up).await.factor_first().0.then_some(keeper)
     }
 
-    /// Opens a socket at a URL, or starts a timer of so many milliseconds.
+    /// Starts a timer of so many milliseconds, or opens a socket, given its URL and that of its pulse.
     pub fn open(self: &Rc<Self>, what: &JsValue) -> Channel {
         self.last_channel.set(self.last_channel.get().wrapping_add(1).max(1));
         let channel =

@@ -6,6 +6,8 @@ use webccl_core::wire::Address;
 
 #[wasm_bindgen]
 extern "C" {
+    #[wasm_bindgen(js_namespace = performance, js_name = now)]
+    pub fn milliseconds() -> f64;
     #[wasm_bindgen(js_namespace = ["navigator", "locks"], js_name = request, catch)]
     fn request_lock(name: &str, options: &Object, work: &JsValue) -> Result<JsValue, JsValue>;
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::select;
-use js_sys::Uint8Array;
+use js_sys::{Array, Uint8Array};
 use wasm_bindgen::prelude::*;
 use web_sys::{BinaryType, MessageEvent, WebSocket};
 use webccl_core::membership::TICK;
@@ -29,20 +29,26 @@ pub enum Socket {
 }
 
 impl Dialler {
-    /// Opens a socket within `patience`, and proves the token.
+    /// Opens a socket within `patience`, and proves the token. A control socket goes to the keeper, if there is one.
     pub async fn dial(
         &self,
         address: &Address,
-        purpose: Purpose,
+        mut purpose: Purpose,
         patience: Duration,
         keeper: Option<&Rc<Keeper>>,
     ) -> Result<Rc<Socket>, String> {
         if !address.is_tls && !is_loopback(&address.host) && !self.insecure {
             return Err(address.plain_text_refusal());
         }
-        let socket = match keeper {
-            Some(keeper) => Socket::Kept(keeper.open(&address.socket().into())),
-            None => Socket::open(&address.socket()).map_err(|_| "the browser does not allow the socket")?,
+        let (mut nonce, no_randomness) = ([0; 16], |_| "the browser has no source of randomness");
+        getrandom::fill(&mut nonce).map_err(no_randomness)?;
+        let socket = match (keeper, &mut purpose) {
+            (Some(keeper), Purpose::Join(joining)) => {
+                let key = joining.pulse.insert(getrandom::u64().map_err(no_randomness)?);
+                let urls = Array::of2(&address.socket().into(), &format!("{address}?pulse={key}").into());
+                Socket::Kept(keeper.open(&urls))
+            }
+            _ => Socket::open(&address.socket()).map_err(|_| "the browser does not allow the socket")?,
         };
         // A browser hides why a socket failed.
         if within(patience, socket.inbox().next()).await?.is_undefined() {
@@ -51,8 +57,6 @@ impl Dialler {
                 "nothing listens there{certificate}, or it does not allow this page's origin"
             ));
         }
-        let mut nonce = [0; 16];
-        getrandom::fill(&mut nonce).map_err(|_| "the browser has no source of randomness")?;
         within(handshake::TIMEOUT, handshake::dial(&mut &socket, &self.credentials, nonce, None, purpose))
             .await??;
         Ok(Rc::new(socket))

@@ -8,6 +8,7 @@ import { showRanks } from "./view/ranks.js";
 import { showRoutes } from "./view/routes.js";
 import { showStatus } from "./view/status.js";
 
+/** @import { Card } from "./cards.js" */
 /** @import { CallOptions, DType, Group, Op, Stats } from "webccl" */
 
 /**
@@ -52,7 +53,7 @@ function callOf(group, { collective, op, wire }, tensors) {
   return calls[collective] ?? passOn;
 }
 
-/** @type {(group: Group, cards: import("./cards.js").Card[]) => Promise<void>} */
+/** @type {(group: Group, cards: Card[]) => Promise<void>} */
 export async function followBench(group, cards) {
   const leader = cards.findIndex(({ program }) => program === "bench");
   const results = cards.map(() => ({ wrong: 0 }));
@@ -84,7 +85,9 @@ export async function followBench(group, cards) {
     const wrong = new BigUint64Array(group.size);
     await group.allReduce(wrong);
     for (const [rank, count] of wrong.entries()) results[rank].wrong += Number(count);
-    showRanks(group, cards, results);
+    const inUse = (/** @type {Card} */ card) =>
+      card.program === "page" && !the.onGpu ? { ...card, adapter: "host memory, wasm SIMD" } : card;
+    showRanks(group, cards.map(inUse), results);
     // The drawing stands still, since moving it would take time from the calls.
     showRoutes(group, the.collective, stats, `${the.collective} of ${sizeText(the.bytes)}`, false);
 

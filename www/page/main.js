@@ -53,8 +53,10 @@ async function takePart(leaving) {
       form.hidden = false;
       await runLiveDemo(joined, leaving);
     } else {
+      logEvent(`This tab joined as “${nameField.value}”.`);
       const cards = await exchangeCards(joined);
       await (cards.some(({ program }) => program === "bench") ? followBench : runDemo)(joined, cards);
+      logEvent("The group has closed.");
     }
   } catch (error) {
     const group = joined && "sync" in joined ? joined.group : joined;
@@ -70,7 +72,7 @@ async function takePart(leaving) {
 /** @type {(error: unknown, group: import("webccl").Group | undefined) => void} */
 function showFailure(error, group) {
   const sentence = explain(error, group?.roster);
-  showStatus("failed", sentence, error instanceof Error ? error.message : String(error));
+  showStatus("failed", sentence, (error instanceof Error ? error.message : String(error)).split("\n")[0]);
   logEvent(sentence, true);
 }
 
@@ -84,8 +86,9 @@ async function enter() {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (stay) stay.abort();
-  else enter();
+  if (!stay) return enter();
+  stay.abort();
+  button.textContent = "Leaving…";
 });
 // A link with another token would otherwise change nothing.
 addEventListener("hashchange", () => location.reload());

@@ -70,6 +70,7 @@ export class GroupHandle {
     rank(): number;
     recover(): Promise<any>;
     roster(): any;
+    routes(collective: string, algorithm: string, channels: number, arrangement: number): any;
     size(): number;
     split(colour: number, key: number): Promise<any>;
 }
@@ -88,11 +89,6 @@ export function joinElastic(url: string, options: any, stopped: Promise<any>): P
  * A millisecond, for `stages.js`, whose own timers would be slowed down in a hidden tab.
  */
 export function pause(): Promise<any>;
-
-/**
- * The lanes of a collective whose root is rank 0, or none where they depend on the ranks' machines.
- */
-export function routes(collective: string, algorithm: string, size: number, channels: number): any;
 
 export type InitInput = RequestInfo | URL | Response | BufferSource | WebAssembly.Module;
 
@@ -120,12 +116,12 @@ export interface InitOutput {
     readonly grouphandle_rank: (a: number) => number;
     readonly grouphandle_recover: (a: number) => any;
     readonly grouphandle_roster: (a: number) => any;
+    readonly grouphandle_routes: (a: number, b: number, c: number, d: number, e: number, f: number, g: number) => any;
     readonly grouphandle_size: (a: number) => number;
     readonly grouphandle_split: (a: number, b: number, c: number) => any;
     readonly join: (a: number, b: number, c: any, d: any) => any;
     readonly joinElastic: (a: number, b: number, c: any, d: any) => any;
     readonly pause: () => any;
-    readonly routes: (a: number, b: number, c: number, d: number, e: number, f: number) => any;
     readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___js_sys_aec10a59fdf1dce2___Function_fn_wasm_bindgen_5104ebe3656ec90a___JsValue_____wasm_bindgen_5104ebe3656ec90a___sys__Undefined___js_sys_aec10a59fdf1dce2___Function_fn_wasm_bindgen_5104ebe3656ec90a___JsValue_____wasm_bindgen_5104ebe3656ec90a___sys__Undefined_______true_: (a: number, b: number, c: any, d: any) => void;
     readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___wasm_bindgen_5104ebe3656ec90a___JsValue__core_641134fb57596b42___result__Result_____wasm_bindgen_5104ebe3656ec90a___JsError___true_: (a: number, b: number, c: any) => [number, number];
     readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___web_sys_2134e5ff36a28c24___features__gen_MessageEvent__MessageEvent______true_: (a: number, b: number, c: any) => void;

@@ -89,6 +89,7 @@ impl Call {
             call: key.number(),
             algorithm: plan.signature.algorithm,
             channels: plan.signature.channels,
+            arrangement: plan.arrangement,
             steps: plan.hops,
             segments: plan.segments,
             bytes_sent: 0,

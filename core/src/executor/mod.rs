@@ -127,7 +127,7 @@ impl Resources {
 
 pub(crate) struct Executor {
     rank: Rank,
-    planner: Planner,
+    pub planner: Planner,
     resources: Resources,
     logs: BTreeMap<u64, Log>,
     /// The team of the last collective with other ranks.

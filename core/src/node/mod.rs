@@ -14,10 +14,10 @@ pub use self::links::LinkKind;
 use crate::executor::{Executor, Fault};
 use crate::membership::HubConfig;
 use crate::memory::{Buffers, OwnedBuffers};
-use crate::plan::{Measurement, Network, Plan, Planner};
+use crate::plan::{Choices, Measurement, Network, Plan, Planner, Routes};
 use crate::wire::handshake::LinkId;
 use crate::wire::{Answer, Entry, Farewell, Joining, Key, Member, ToHub, Welcome};
-use crate::{CallId, Error, Links, Outcome, Rank, ReducedOn, Request, Result, Team, Turn};
+use crate::{CallId, Collective, Error, Links, Outcome, Rank, ReducedOn, Request, Result, Team, Turn};
 
 /// What a node wants its driver to do.
 #[derive(Debug)]
@@ -151,6 +151,18 @@ impl Node {
     /// Plans by these from now on. Every rank must be given the same, before its first call.
     pub fn learn(&mut self, measurements: &[Measurement]) {
         self.executor.learn(measurements);
+    }
+
+    /// Who sent to whom in a collective that was planned like this.
+    pub fn routes(
+        &self,
+        team: &Team,
+        collective: Collective,
+        root: Rank,
+        choices: Choices,
+    ) -> Option<Routes> {
+        (team.epoch == self.group.epoch)
+            .then(|| self.executor.planner.routes(team, collective, root, choices))?
     }
 
     /// Starts a call that borrows its buffers. It moves only in turns to which they are lent.

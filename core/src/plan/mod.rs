@@ -6,6 +6,7 @@ mod layout;
 mod model;
 mod network;
 pub(crate) mod program;
+mod routes;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -16,6 +17,7 @@ pub use figures::{Figures, Preferences};
 pub(crate) use layout::{Piece, Side};
 pub(crate) use network::Network;
 pub use network::{Measurement, shared_ring_bytes, spokesmen};
+pub use routes::{Choices, Routes};
 
 use smallvec::SmallVec;
 
@@ -59,6 +61,8 @@ pub(crate) struct Plan {
     pub outputs: Range<usize>,
     /// The memory on whose device the kernels run; `None` for host kernels.
     pub reduces_at: Option<usize>,
+    /// The index of its setting.
+    pub arrangement: usize,
     pub hops: usize,
     pub segments: u32,
     /// Segments to keep open, and the most that peers can talk this rank into.
@@ -277,6 +281,7 @@ impl Planner {
             // A GPU's waits are paid once for all open segments, so it takes as many as it may.
             window: if device.is_some() { most } else { window.min(most) }..most,
             footprint: if holds_nothing { 0 } else { pass_bytes * most as usize },
+            arrangement: settings.iter().take_while(|&other| !std::ptr::eq(other, setting)).count(),
             hops: cost.hops,
             memories: key.memories.clone(),
             signature,

@@ -24,6 +24,9 @@ pub struct Joining {
     pub preferences: Preferences,
     /// Set by a member of an elastic group.
     pub min_size: Option<usize>,
+    /// A tab's random key. An HTTP request with `?pulse=KEY` counts as its [`ToHub::Pong`], since Firefox
+    /// stops a Worker's sockets while the page is blocked, but not its requests.
+    pub pulse: Option<u64>,
 }
 
 /// The URLs at which a rank accepts links. A tab has none.

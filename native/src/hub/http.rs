@@ -117,6 +117,10 @@ async fn respond(server: &Server, visit: &Visit, mut request: Request<Incoming>)
         *visit.upgrade.lock() = Some(hyper::upgrade::on(&mut request));
         return reply;
     }
+    if let Some(key) = request.uri().query().and_then(|query| query.strip_prefix("pulse=")?.parse().ok()) {
+        server.feel_pulse(key);
+        return text(StatusCode::OK, "");
+    }
     if let Some(ticket) = request.uri().query().and_then(|query| query.strip_prefix("ticket=")) {
         return redeem(server, visit, ticket);
     }

@@ -19,7 +19,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::{MissedTickBehavior, interval};
 use webccl_core::membership::{self, HubConfig, Seat, TICK};
 use webccl_core::wire::handshake::{self, Credentials, LinkId, Purpose, TextSocket};
-use webccl_core::wire::{FromHub, Joining, MAX_CONTROL, decode, encode};
+use webccl_core::wire::{FromHub, Joining, MAX_CONTROL, ToHub, decode, encode};
 
 use self::front::Front;
 use self::http::Visit;
@@ -54,6 +54,8 @@ struct Server {
 struct State {
     rules: membership::Hub,
     outboxes: BTreeMap<Seat, UnboundedSender<FromHub>>,
+    /// See [`Joining::pulse`].
+    pulses: BTreeMap<u64, Seat>,
     /// Ends of relayed links that wait for their other end.
     half_links: BTreeMap<LinkId, Socket>,
     failed_ticks: u32,
@@ -84,8 +86,13 @@ impl Hub {
             let site = Site::new(settings.page.clone(), front.is_exposed).map_err(io::Error::other)?;
             let key = site.key.as_ref().map(|(_, key)| format!(".{key}")).unwrap_or_default();
             let token = hex::encode(socket::random()) + &key;
-            let state =
-                State { rules, outboxes: BTreeMap::new(), half_links: BTreeMap::new(), failed_ticks: 0 };
+            let state = State {
+                rules,
+                outboxes: BTreeMap::new(),
+                pulses: BTreeMap::new(),
+                half_links: BTreeMap::new(),
+                failed_ticks: 0,
+            };
             let server = Arc::new(Server {
                 credentials: credentials.unwrap_or(Credentials { token, job: None }),
                 patience: settings.patience,
@@ -227,7 +234,9 @@ impl Server {
             Purpose::Link(link) => Ok(Some(link)),
             Purpose::LocalLink(_) => Err("this is the hub, not a rank".into()),
             Purpose::Join(joining) => self.apply(|state| {
+                let pulse = joining.pulse;
                 state.outboxes.insert(*seat.insert(state.rules.join(self.place(joining, visit))?), outbox);
+                state.pulses.extend(pulse.zip(seat));
                 Ok(None)
             }),
         };
@@ -243,6 +252,7 @@ impl Server {
             let Err(cause) = self.talk(seat, socket, inbox).await;
             self.apply(|state| {
                 state.outboxes.remove(&seat);
+                state.pulses.retain(|_, known| *known != seat);
                 state.rules.lost(seat, cause);
             });
         } else if let Some(link) = link? {
@@ -255,6 +265,10 @@ impl Server {
             }
         }
         Ok(())
+    }
+
+    fn feel_pulse(&self, key: u64) {
+        self.apply(|state| state.pulses.get(&key).map(|&seat| state.rules.hear(seat, ToHub::Pong)));
     }
 
     /// A tab does not know its machine. One that has come through a proxy could be on any.

@@ -7,6 +7,7 @@ use strum::VariantArray;
 use webccl::{Algorithm, Collective, DType, HubSettings, Op, Rank, Request, Settings, Wire, testing};
 use webccl_tests::browser::Chromium;
 use webccl_tests::case::{Buffers, Case, assert_same};
+use webccl_tests::hosts::Hosts;
 use webccl_tests::process::{Running, binary, example, repository, run, webccl};
 use webccl_tests::puppet::{Stage, order, receive_text, report, tell};
 use webccl_tests::reference::{self, has_shader, hostile_inputs, operations};
@@ -29,6 +30,23 @@ fn the_demo_ends_with_the_same_right_bits_on_two_native_ranks_and_two_tabs() {
             rows,
             ["0 native", "1 native", "2 a tab", "3 a tab"].map(|rank| format!("{rank} device 0 {hash}"))
         );
+    }
+}
+
+#[test]
+fn a_tab_on_another_machine_joins_by_tls_or_by_plain_text_if_the_hub_offers_that() {
+    let Some((chromium, hosts)) = Chromium::find().zip(Hosts::new(2)) else { return };
+    // A page in plain text from another machine gets no WebGPU.
+    for (flag, scheme, kernels) in [("", "https://", "device"), ("--insecure", "http://", "host")] {
+        let demo = webccl(&format!("demo --ranks 1 --tabs 1 --listen 0.0.0.0:0 {flag}"));
+        let mut demo = Running::start(&mut hosts.on(0, &demo));
+        let url = demo.line_with(scheme);
+        assert!(url.starts_with(&format!("{scheme}10.77.0.1:")), "{url}");
+        // As after its user has accepted the certificate.
+        let elsewhere = |mut command: Command| hosts.on(1, command.arg("--ignore-certificate-errors"));
+        let _tab = chromium.open_with(&url, elsewhere);
+        let output = demo.wait().succeeded().stdout;
+        assert!(output.contains(&format!("a tab    {kernels}")), "{output}");
     }
 }
 
@@ -89,10 +107,9 @@ fn host_lavapipe_and_browser_ranks_end_with_the_host_kernels_bits() {
         ..Request::new(Collective::AllReduce)
     };
     let in_place = |input: &Vec<u8>| Buffers { input: input.clone(), output: None };
-    // As in the mixed group, the last rank is on a machine of its own.
-    let machine =
-        |settings: &mut Settings| settings.machine = (settings.rank == Some(2)).then(|| "another".into());
-    let on_hosts = testing::run_with(HubSettings::new(3), machine, async |group| {
+    // Else the planner would make the tab a leaf, and the two groups would sum in different orders.
+    let reproducible = |settings: &mut Settings| settings.preferences.reproducible = true;
+    let on_hosts = testing::run_with(HubSettings::new(3), reproducible, async |group| {
         let mut results = Vec::new();
         for (algorithm, dtype, inputs) in calls() {
             results.push(
@@ -101,7 +118,7 @@ fn host_lavapipe_and_browser_ranks_end_with_the_host_kernels_bits() {
         }
         results
     });
-    Stage { max_segment: 1 << 14, ..Stage::new(2, 1) }.with_tabs(async |group, _| {
+    Stage { max_segment: 1 << 14, reproducible: true, ..Stage::new(2, 1) }.with_tabs(async |group, _| {
         for ((algorithm, dtype, inputs), expected) in calls().zip(&on_hosts[0]) {
             if group.rank() == 0 {
                 order(&group, 2, &request(algorithm), (dtype, Op::Avg), &in_place(&inputs[2]), true).await;

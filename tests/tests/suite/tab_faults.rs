@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use webccl::{Elastic, Error, Group, Op, Rank};
-use webccl_tests::browser::Chromium;
+use webccl_tests::browser::{Chromium, Firefox};
 use webccl_tests::process::HANG;
 use webccl_tests::puppet::{Stage, receive_text, tell};
 
-const TIMEOUT: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Recovers, and returns what the puppet that is then rank 1 had caught.
 async fn recover(group: &Group) -> (Vec<Option<Rank>>, Value) {
@@ -46,14 +46,30 @@ async fn block_for_twice_the_timeout(group: &Group) -> webccl::Result<()> {
     group.barrier().await.map(drop)
 }
 
-#[test]
-fn a_tab_that_blocks_its_main_thread_is_waited_for() {
-    Stage { timeout: TIMEOUT, ..Stage::new(1, 1) }.with_tabs(async |group, _| {
+fn is_waited_for_while_it_blocks<T>(start_puppet: impl FnOnce(&str) -> T) {
+    let stage = Stage { timeout: TIMEOUT, ..Stage::new(1, 1) };
+    let hub = stage.hub();
+    let _puppet = start_puppet(&hub.url());
+    stage.run(&hub, async |settings| {
+        let group = Group::with_settings(settings).await.unwrap();
         block_for_twice_the_timeout(&group).await.unwrap();
         // Nor does the tab, once it wakes, take the hub for lost.
         tell(&group, 1, json!({ "act": "end" })).await;
         group.close().await.unwrap();
     });
+}
+
+#[test]
+fn a_tab_that_blocks_its_main_thread_is_waited_for() {
+    let Some(chromium) = Chromium::find() else { return };
+    is_waited_for_while_it_blocks(|url| chromium.open(url));
+}
+
+#[test]
+#[ignore = "needs Firefox"]
+fn a_firefox_tab_that_blocks_its_main_thread_is_waited_for() {
+    let Some(firefox) = Firefox::find() else { return };
+    is_waited_for_while_it_blocks(|url| firefox.open(url));
 }
 
 #[test]

@@ -36,9 +36,7 @@ export async function settle(promise, signal, stop = () => {}) {
   if (signal?.aborted) stop();
   signal?.addEventListener("abort", stop);
   try {
-    const value = await promise;
-    signal?.throwIfAborted();
-    return value;
+    return await promise;
   } catch (error) {
     signal?.throwIfAborted();
     throw Array.isArray(error) ? new WebcclError(error[0], error[1], error[2]) : error;

@@ -9,6 +9,7 @@ import { settle } from "./error.js";
  * @property {number} call
  * @property {Algorithm} algorithm
  * @property {number} channels
+ * @property {number} arrangement Which ranks ran the algorithm, and which were leaves. In 0 all are alike.
  * @property {number} steps
  * @property {number} segments
  * @property {number} bytesSent
@@ -77,6 +78,17 @@ export class Group {
    */
   get links() {
     return this.#handle.links();
+  }
+
+  /**
+   * Who sent to whom in a call whose root, if any, was rank 0. webccl's page draws this.
+   * @param {string} collective
+   * @param {Stats} stats
+   * @returns {{ core: number[], lanes: { root: number, sends: [from: number, to: number][] }[] } | undefined}
+   * @internal
+   */
+  routes(collective, { algorithm, channels, arrangement }) {
+    return this.#handle.routes(collective, algorithm, channels, arrangement);
   }
 
   /**

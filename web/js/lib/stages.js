@@ -34,6 +34,7 @@ export class Stages {
       entries: [{ binding: 0, visibility: GPUShaderStage.COMPUTE, buffer: { type: "storage" } }],
     });
     this.#device = device;
+    this.isEmulated = device.adapterInfo?.isFallbackAdapter === true;
     this.#layout = device.createPipelineLayout({ bindGroupLayouts: [layout] });
     this.#stages = this.#guarded(() =>
       Array.from({ length: count }, () => {

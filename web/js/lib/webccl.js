@@ -6,8 +6,6 @@ import { Elastic } from "./elastic.js";
 import { settle, WebcclError } from "./error.js";
 import { Group } from "./group.js";
 
-/** @internal */
-export { routes } from "./bindings.js";
 export { Elastic, Group, WebcclError };
 
 /** @typedef {import("./arguments.js").Algorithm} Algorithm */
@@ -69,7 +67,9 @@ async function enter(joinWith, url = globalThis.location?.href, options) {
   const stopped = new Promise((resolve) => {
     stop = () => resolve(0);
   });
-  return settle(joinWith(String(url), options, stopped), options.signal, stop);
+  // An adapter that is emulated on the CPU reduces more slowly than wasm SIMD does.
+  const kernels = options.kernels ?? (options.device?.adapterInfo?.isFallbackAdapter ? "host" : undefined);
+  return settle(joinWith(String(url), { ...options, kernels }, stopped), options.signal, stop);
 }
 
 /**

@@ -13,6 +13,8 @@ use webccl_core::memory::{Batch, Device, Spot, Stages, Transfer};
 #[wasm_bindgen]
 extern "C" {
     type JsStages;
+    #[wasm_bindgen(method, getter, js_name = isEmulated)]
+    fn is_emulated(this: &JsStages) -> bool;
     #[wasm_bindgen(method, catch)]
     fn upload(this: &JsStages, stage: usize, offset: u32, bytes: &[u8]) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch)]
@@ -124,6 +126,10 @@ fn copies(transfers: &[Transfer]) -> Array {
 }
 
 impl Stages for PageStages {
+    fn workgroup_bytes(&self) -> u32 {
+        if self.js.is_emulated() { Batch::EMULATED_WORKGROUP_BYTES } else { Batch::WORKGROUP_BYTES }
+    }
+
     fn upload(&mut self, stage: usize, offset: u32, bytes: &[u8]) -> Result<(), String> {
         self.js.upload(stage, offset, bytes).map_err(describe)
     }

@@ -1,6 +1,7 @@
 use js_sys::{Array, Promise};
 use wasm_bindgen::prelude::*;
 use webccl::{Error, Group, Recovered};
+use webccl_core::plan::Choices;
 
 use crate::buffers::CallBuffers;
 use crate::{BufferHandle, options, promise, to_js};
@@ -48,6 +49,14 @@ impl GroupHandle {
             self.0.call(request, CallBuffers { input, output }).start()
         });
         promise(async { Ok(to_js(&pending.map_err(Error::Refused)?.await?.1)) })
+    }
+
+    pub fn routes(&self, collective: &str, algorithm: &str, channels: u8, arrangement: usize) -> JsValue {
+        let routes = || {
+            let choices = Choices { algorithm: algorithm.parse().ok()?, channels, arrangement };
+            self.0.routes(collective.parse().ok()?, 0, choices)
+        };
+        to_js(&routes())
     }
 
     pub fn split(&self, colour: f64, key: f64) -> Promise {

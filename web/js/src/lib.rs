@@ -7,7 +7,6 @@ mod device;
 mod elastic;
 mod group;
 mod options;
-mod routes;
 
 use std::pin::{Pin, pin};
 
@@ -21,7 +20,6 @@ pub use crate::buffers::BufferHandle;
 pub use crate::device::{DeviceHandle, pause};
 pub use crate::elastic::ElasticHandle;
 pub use crate::group::GroupHandle;
-pub use crate::routes::routes;
 
 /// Joins the hub at `url`, unless `stopped` resolves first.
 #[wasm_bindgen]

@@ -1,16 +1,16 @@
 // Draws who sends to whom, from the same schedules that the ranks follow.
 
-import { routes } from "webccl";
 import { colourOf, find, html, svg } from "./dom.js";
 
-/** @typedef {import("webccl").Group} Group */
-/** @typedef {{ root: number, sends: [from: number, to: number][] }} Lane */
+/** @import { Group, Stats } from "webccl" */
+/** @typedef {NonNullable<ReturnType<Group["routes"]>>} Routes */
+/** @typedef {Routes["lanes"][0]} Lane */
 /** @typedef {[x: number, y: number]} Point */
 
 const SIDE = 200;
 const MARGIN = 20;
 
-/** @type {Map<string, { channels: number, figure: Element }>} */
+/** @type {Map<string, { variant: string, figure: Element }>} */
 const figures = new Map();
 
 export function clearRoutes() {
@@ -20,15 +20,16 @@ export function clearRoutes() {
 
 /**
  * Marks an algorithm as the one in use, and draws it if it is new.
- * @type {(group: Group, collective: string, stats: { algorithm: string, channels: number }, caption: string, moves?: boolean) => void}
+ * @type {(group: Group, collective: string, stats: Stats, caption: string, moves?: boolean) => void}
  */
-export function showRoutes(group, collective, { algorithm, channels }, caption, moves = true) {
-  if (figures.get(algorithm)?.channels !== channels) {
-    const lanes = /** @type {Lane[]} */ (routes(collective, algorithm, group.size, channels));
-    if (lanes.length === 0) return restRoutes(caption);
-    const figure = draw(group, algorithm, lanes, channels);
+export function showRoutes(group, collective, stats, caption, moves = true) {
+  const [{ algorithm }, variant] = [stats, `${stats.channels} ${stats.arrangement}`];
+  if (figures.get(algorithm)?.variant !== variant) {
+    const routes = group.routes(collective, stats);
+    if (!routes) return restRoutes(caption);
+    const figure = draw(group, stats, routes);
     figures.get(algorithm)?.figure.remove();
-    figures.set(algorithm, { channels, figure });
+    figures.set(algorithm, { variant, figure });
     find("#drawings").append(figure);
   }
   for (const [name, { figure }] of figures) figure.classList.toggle("active", name === algorithm);
@@ -55,32 +56,39 @@ export function seriesOf(algorithm) {
   return algorithms.indexOf(algorithm);
 }
 
-/** @type {(group: Group, algorithm: string, lanes: Lane[], channels: number) => Element} */
-function draw(group, algorithm, lanes, channels) {
+/** @type {(group: Group, stats: Stats, routes: Routes) => Element} */
+function draw(group, { algorithm, channels }, { core, lanes }) {
+  const allSends = lanes.flatMap((lane) => lane.sends);
   const pictures = /tree|binomial/.test(algorithm)
-    ? lanes.map((lane) => picture(group, lane.sends, asTree(lane, group.size), false))
-    : [
-        picture(
-          group,
-          lanes.flatMap((lane) => lane.sends),
-          asCircle(group.size),
-          true,
-        ),
-      ];
-  const series = seriesOf(algorithm);
+    ? lanes.map((lane) => picture(group, lane.sends, asTree(lane, group.size), []))
+    : [picture(group, allSends, asCircle(core, allSends, group.size), core)];
+  const [series, leaves] = [seriesOf(algorithm), group.size - core.length];
+  const remarks = [channels > 1 && `${channels} channels`, leaves > 0 && `${leaves} ${leaves > 1 ? "leaves" : "leaf"}`];
   return html(
     "figure",
     { style: `order: ${series}` },
     html("div", { style: colourOf(series) }, ...pictures),
-    html("figcaption", {}, channels > 1 ? `${algorithm}, ${channels} channels` : algorithm),
+    html("figcaption", {}, [algorithm, ...remarks.filter(Boolean)].join(", ")),
   );
 }
 
-/** @type {(size: number) => Point[]} */
-function asCircle(size) {
-  const radius = size === 1 ? 0 : SIDE / 2 - MARGIN;
-  return Array.from({ length: size }, (_, rank) => {
-    const angle = (2 * Math.PI * rank) / size;
+/**
+ * The core stands in a circle, and each leaf outside it, by the rank that it hangs from.
+ * @type {(core: number[], sends: Lane["sends"], size: number) => Point[]}
+ */
+function asCircle(core, sends, size) {
+  const ranks = [...Array(size).keys()];
+  const hosts = ranks.map((rank) => {
+    if (core.includes(rank)) return rank;
+    return sends.find((ends) => ends.includes(rank))?.find((end) => end !== rank) ?? core[0];
+  });
+  const outer = SIDE / 2 - MARGIN + 4;
+  const inner = core.length === 1 ? 0 : core.length < size ? 0.52 * outer : outer;
+  return ranks.map((rank) => {
+    const siblings = ranks.filter((other) => hosts[other] === hosts[rank] && !core.includes(other));
+    const isLeaf = siblings.includes(rank);
+    const aside = isLeaf ? (siblings.indexOf(rank) + 0.5) / siblings.length - 0.5 : 0;
+    const [angle, radius] = [(2 * Math.PI * (core.indexOf(hosts[rank]) + aside)) / core.length, isLeaf ? outer : inner];
     return [SIDE / 2 + radius * Math.sin(angle), SIDE / 2 - radius * Math.cos(angle)];
   });
 }
@@ -111,14 +119,14 @@ function asTree({ root, sends }, size) {
   ]);
 }
 
-/** @type {(group: Group, sends: Lane["sends"], points: Point[], isCircle: boolean) => Element} */
-function picture({ rank: mine, size, roster }, sends, points, isCircle) {
+/** @type {(group: Group, sends: Lane["sends"], points: Point[], circle: number[]) => Element} */
+function picture({ rank: mine, size, roster }, sends, points, circle) {
   const pairs = [...new Map(sends.map((ends) => [String(ends), ends])).values()];
   const paths = pairs.map(([from, to]) => {
     const [[x, y], [toX, toY]] = [points[from], points[to]];
     // A route to the next rank follows the circle.
-    const isArc = isCircle && to === (from + 1) % size;
-    const radius = SIDE / 2 - MARGIN;
+    const isArc = circle.includes(from) && to === circle[(circle.indexOf(from) + 1) % circle.length];
+    const radius = Math.hypot(x - SIDE / 2, y - SIDE / 2);
     return `M${x} ${y}${isArc ? `A${radius} ${radius} 0 0 1 ` : "L"}${toX} ${toY}`;
   });
   const radius = Math.min(13, 130 / size + 2);

@@ -3,6 +3,10 @@ export type Stats = {
     call: number;
     algorithm: Algorithm;
     channels: number;
+    /**
+     * Which ranks ran the algorithm, and which were leaves. In 0 all are alike.
+     */
+    arrangement: number;
     steps: number;
     segments: number;
     bytesSent: number;
@@ -31,6 +35,7 @@ export type MessageOptions = Pick<CallOptions, "signal" | "deadline" | "wire">;
  * @property {number} call
  * @property {Algorithm} algorithm
  * @property {number} channels
+ * @property {number} arrangement Which ranks ran the algorithm, and which were leaves. In 0 all are alike.
  * @property {number} steps
  * @property {number} segments
  * @property {number} bytesSent

@@ -59,7 +59,7 @@ impl Demo {
         let run_rank = async |rank: Rank| {
             let (mut settings, gpu) = (settings.clone(), gpu.as_ref().ok());
             (settings.url, settings.rank, settings.size) = (Some(hub.local_url()), Some(rank), None);
-            (settings.name, settings.insecure) = (Some(format!("Native thread {rank}")), self.hub.insecure);
+            (settings.name, settings.insecure) = (Some(format!("Native {rank}")), self.hub.insecure);
             settings.kernels.get_or_insert(ReducedOn::Device);
             if !self.hub.open {
                 return run_once(settings, gpu, &card).await.map(Some);
@@ -67,7 +67,7 @@ impl Demo {
             // The others go on for ever, so this is the last chance to say why.
             let ended = live::run_rank(settings, gpu, &card).await;
             ended
-                .inspect_err(|error| eprintln!("webccl: native thread {rank} has stopped: {error:#}"))
+                .inspect_err(|error| eprintln!("webccl: native rank {rank} has stopped: {error:#}"))
                 .map(|()| None)
         };
         let outcomes = thread::scope(|scope| {
