@@ -5,6 +5,7 @@ import os
 
 os.environ.update(BACKEND="webccl", WORLD_SIZE="3", CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1")
 
+import torch._dynamo  # noqa: F401  DDP imports it, which the forks can be spared.
 from torch.testing._internal.common_distributed import DistTestCases
 
 for feature in ["ddp", "subgroup"]:
