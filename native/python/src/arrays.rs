@@ -38,7 +38,7 @@ impl Arrays {
                 in_place(whole)
             }
             (_, Some(mut sources), Some(targets)) => {
-                for source in &mut sources {
+                for source in sources.iter_mut().filter(|source| source.is_on_host()) {
                     let read = source.extent();
                     let mut written = targets.iter().map(Span::extent);
                     if written.any(|written| written.start < read.end && read.start < written.end) {
@@ -82,7 +82,8 @@ fn joined(mut spans: Vec<Span>) -> Box<dyn Buffer> {
     match spans.len() {
         0 => Box::new(Vec::<u8>::new()),
         1 => spans.remove(0).into_buffer(),
-        _ => Box::new(Fused::new(spans)),
+        _ if spans.iter().all(Span::is_on_host) => Box::new(Fused::new(spans)),
+        _ => Box::new(Fused::new(spans.into_iter().map(Span::into_buffer))),
     }
 }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
+use webccl::cuda::Cuda;
 use webccl::{Buffer, DType, Untyped};
 use webccl_core::memory::{Copied, Memories, Memory, Region};
 
@@ -21,17 +22,21 @@ pub struct Span {
     /// The length and stride of each axis along which runs repeat, innermost first.
     axes: Vec<(usize, isize)>,
     pub is_writable: bool,
+    /// The device and the current stream, if it is in CUDA memory. It is then contiguous.
+    cuda: Option<(Cuda, usize)>,
 }
 
-/// What `webccl._arrays` says of an array: its owner, address, type and number of elements, the lengths
-/// and byte strides of its axes unless it is contiguous, and whether it is writable.
-type Description = (Py<PyAny>, usize, PyBackedStr, usize, Option<(Vec<usize>, Vec<isize>)>, bool);
+/// See `Span` in `_native.pyi`.
+type Description = (Py<PyAny>, usize, PyBackedStr, usize, Option<Layout>, bool, Option<(usize, usize)>);
+type Layout = (Vec<usize>, Vec<isize>);
 
 impl FromPyObject<'_, '_> for Span {
     type Error = PyErr;
 
     fn extract(description: Borrowed<PyAny>) -> PyResult<Self> {
-        let (owner, address, dtype, len, layout, is_writable): Description = description.extract()?;
+        let (owner, address, dtype, len, layout, is_writable, cuda): Description = description.extract()?;
+        let cuda = cuda.map(|(ordinal, stream)| Cuda::device(ordinal).map(|device| (device, stream)));
+        let cuda = cuda.transpose().map_err(PyValueError::new_err)?;
         let dtype: DType = dtype.parse().map_err(|_| PyValueError::new_err("the type is unknown"))?;
         let (mut run, mut axes) = (len * dtype.size(), Vec::new());
         if let Some((lengths, strides)) = layout.filter(|_| len > 0) {
@@ -44,13 +49,17 @@ impl FromPyObject<'_, '_> for Span {
                 }
             }
         }
-        Ok(Self { _owner: Box::new(owner), address, dtype, run, axes, is_writable })
+        Ok(Self { _owner: Box::new(owner), address, dtype, run, axes, is_writable, cuda })
     }
 }
 
 impl Span {
     pub fn bytes(&self) -> usize {
         self.axes.iter().fold(self.run, |bytes, &(length, _)| bytes * length)
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        self.cuda.is_none()
     }
 
     pub fn is_contiguous(&self) -> bool {
@@ -75,7 +84,7 @@ impl Span {
         axes.iter().try_fold(self.run, grow).is_none()
     }
 
-    /// A read-only, contiguous copy.
+    /// A read-only, contiguous copy of host memory.
     pub fn snapshot(&mut self) -> PyResult<Self> {
         let (mut copy, run) = (Vec::new(), self.bytes());
         copy.try_reserve_exact(run).map_err(|error| PyMemoryError::new_err(error.to_string()))?;
@@ -88,18 +97,22 @@ impl Span {
             run,
             axes: Vec::new(),
             is_writable: false,
+            cuda: None,
         })
     }
 
     /// A buffer that is a slice if it can be, and is otherwise copied a segment at a time.
     pub fn into_buffer(self) -> Box<dyn Buffer> {
         let Self { address, dtype, run, .. } = self;
-        // SAFETY: each slice is stored beside the span that owns its bytes, and is lent no longer than that.
+        // SAFETY: each buffer is stored beside the span that owns its bytes, and is dropped before it.
         unsafe {
-            match (self.is_contiguous(), self.is_writable) {
-                (true, true) => Box::new(Slice(Untyped(dtype, bytes_mut(address, run)), self)),
-                (true, false) => Box::new(Slice(Untyped(dtype, bytes(address, run)), self)),
-                (false, _) => Box::new(self),
+            match (self.cuda, self.is_contiguous(), self.is_writable) {
+                (Some((device, stream)), ..) => {
+                    Box::new(Owned(device.raw(dtype, address as u64, run / dtype.size(), stream), self))
+                }
+                (None, true, true) => Box::new(Owned(Untyped(dtype, bytes_mut(address, run)), self)),
+                (None, true, false) => Box::new(Owned(Untyped(dtype, bytes(address, run)), self)),
+                (None, false, _) => Box::new(self),
             }
         }
     }
@@ -111,8 +124,8 @@ impl Span {
         len: usize,
         mut visit: impl FnMut(usize, Range<usize>),
     ) -> Result<(), String> {
-        if offset.checked_add(len).is_none_or(|end| end > self.bytes()) {
-            return Err("a transfer reaches beyond the array".into());
+        if !self.is_on_host() || offset.checked_add(len).is_none_or(|end| end > self.bytes()) {
+            return Err("a transfer is not within an array on the host".into());
         }
         let (length, stride) = self.axes.first().copied().unwrap_or((1, 0));
         let mut done = 0;
@@ -173,10 +186,10 @@ impl Copied for Span {
     }
 }
 
-/// A contiguous span's bytes.
-struct Slice<B>(Untyped<B>, #[expect(dead_code, reason = "it owns the bytes")] Span);
+/// A buffer over a span's bytes.
+struct Owned<B>(B, #[expect(dead_code, reason = "it owns the bytes")] Span);
 
-impl<B: Buffer> Buffer for Slice<B> {
+impl<B: Buffer> Buffer for Owned<B> {
     fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
         self.0.lend(into)
     }

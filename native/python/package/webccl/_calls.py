@@ -65,9 +65,9 @@ def prepare(
     """Bad arguments make a call too: it must be counted, or this rank's next one could pass for it."""
     staged: Staged = []
     try:
-        return _native.Call(
-            collective, place, describe(source, []), describe(target, staged), arguments
-        ), staged
+        targets = None if target is None else describe(target, staged)
+        sources = None if source is None else describe(source, [], targets or ())
+        return _native.Call(collective, place, sources, targets, arguments), staged
     except Exception as error:
         return _native.Call.refused(collective, str(error)), []
 

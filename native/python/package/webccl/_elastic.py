@@ -58,7 +58,7 @@ class Elastic(Closing):
     def sync(self, state: Arrays) -> list[Member]:
         """Admits those who wait to join, gives them the oldest member's `state`, and returns them."""
         staged: Staged = []
-        newcomers = self._native.sync(describe(state, staged) or [])
+        newcomers = self._native.sync(describe(state, staged))
         write_back(staged)
         return [Member(*member) for member in newcomers]
 

@@ -3,10 +3,10 @@ from typing import Literal, TypeAlias, final
 
 VERSION: str
 
-# The owner of the memory, its address, the type and number of its elements, the lengths and byte strides of
-# its axes unless it is contiguous, and whether it is writable.
-Span: TypeAlias = tuple[object, int, str, int, tuple[Sequence[int], Sequence[int]] | None, bool]
-
+# The owner of an array's memory; its address; the type and number of its elements; the lengths and byte
+# strides of its axes, unless it is contiguous; whether it is writable; its CUDA device and stream, if any.
+Span: TypeAlias = tuple[object, int, str, int, Layout | None, bool, tuple[int, int] | None]
+Layout: TypeAlias = tuple[Sequence[int], Sequence[int]]
 Roster: TypeAlias = list[tuple[int, str]]
 
 class Error(RuntimeError):

@@ -11,7 +11,7 @@ export function plot(canvas) {
   const [right, bottom] = [canvas.width - MARGIN / 2, canvas.height - MARGIN / 2];
   /** @type {{ step: number, loss: number }[]} */
   const points = [];
-  let frame = 0;
+  let isDue = false;
 
   /** @param {number} loss */
   const y = (loss) => (bottom * Math.log(HIGHEST / Math.max(loss, LOWEST))) / Math.log(HIGHEST / LOWEST);
@@ -31,11 +31,12 @@ export function plot(canvas) {
       pen.lineTo(MARGIN + ((right - MARGIN) * (step - first)) / Math.max(last - first, 1), y(loss));
     }
     pen.stroke();
-    frame = 0;
+    isDue = false;
   }
 
   return (/** @type {number} */ step, /** @type {number} */ loss) => {
     points.push({ step, loss });
-    frame ||= requestAnimationFrame(draw);
+    if (!isDue) requestAnimationFrame(draw);
+    isDue = true;
   };
 }

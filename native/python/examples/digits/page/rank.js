@@ -1,8 +1,8 @@
 // A tab's part in the training. It makes the same calls as train.py.
 
+import { joinElastic } from "webccl";
 import { addGradientAndLoss, classify, PIXELS, WEIGHTS } from "./model.js";
 import { plot } from "./plot.js";
-import { joinElastic } from "./webccl/webccl.js";
 
 const EXAMPLES = 1797;
 const TRAINING = 1437;
