@@ -1,7 +1,7 @@
 """Runs ranks as real processes."""
 
 import contextlib
-import multiprocessing
+import multiprocessing.connection
 import os
 import queue
 import shutil
@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-import traceback
+import time
 from pathlib import Path
 
 import pytest
@@ -71,7 +71,8 @@ class Process:
         self.lines.put(None)
 
     def line_with(self, text):
-        while line := self.lines.get(timeout=PATIENCE):
+        end = time.monotonic() + PATIENCE
+        while (left := end - time.monotonic()) > 0 and (line := self.lines.get(timeout=left)):
             if text in line:
                 return line.strip()
         raise AssertionError(f"no line has {text!r}:\n{self.output}")
@@ -113,22 +114,17 @@ def hub(size):
 def forked(size, body):
     """Runs `body(rank)` in forks, which need not import torch again."""
     context = multiprocessing.get_context("fork")
-    ends = context.Queue()
-
-    def main(rank):
-        try:
-            body(rank)
-            ends.put(None)
-        except BaseException:
-            ends.put(f"rank {rank}: {traceback.format_exc()}")
-
-    processes = [context.Process(target=main, args=(rank,)) for rank in range(size)]
+    processes = [context.Process(target=body, args=[rank], name=f"rank {rank}") for rank in range(size)]
+    for process in processes:
+        process.start()
+    running = {process.sentinel: process for process in processes}
     try:
-        for process in processes:
-            process.start()
-        for _ in processes:
-            failure = ends.get(timeout=PATIENCE)
-            assert failure is None, failure
+        while running:
+            ended = multiprocessing.connection.wait(running, PATIENCE)
+            assert ended, f"{list(running.values())} have not ended"
+            for process in map(running.pop, ended):
+                process.join()
+                assert process.exitcode == 0, f"{process.name} failed; see the standard error"
     finally:
         for process in processes:
             process.kill()

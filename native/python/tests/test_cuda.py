@@ -15,9 +15,10 @@ def call(function, *arguments):
     assert function(*arguments) == 0
 
 
-def copy(driver, target, source, size):
-    call(driver.cuMemcpyAsync, *map(ctypes.c_uint64, [target, source, size, 0]))
-    call(driver.cuStreamSynchronize, None)
+def pinned(driver, count):
+    address = ctypes.c_void_p()
+    call(driver.cuMemHostAlloc, ctypes.byref(address), ctypes.c_size_t(4 * count), 0)
+    return (ctypes.c_float * count).from_address(address.value)
 
 
 class OnDouble(torch.Tensor):
@@ -27,17 +28,19 @@ class OnDouble(torch.Tensor):
 
     @classmethod
     def of(cls, driver, values):
-        host, address = torch.tensor(values), ctypes.c_uint64()
-        call(driver.cuMemAlloc_v2, ctypes.byref(address), ctypes.c_size_t(host.nbytes))
-        copy(driver, address.value, host.data_ptr(), host.nbytes)
-        tensor = torch.zeros_like(host).as_subclass(cls)
+        host, address, size = pinned(driver, len(values)), ctypes.c_uint64(), ctypes.c_size_t(4 * len(values))
+        host[:] = values
+        call(driver.cuMemAlloc_v2, ctypes.byref(address), size)
+        call(driver.cuMemcpyHtoDAsync_v2, address, host, size, None)
+        tensor = torch.zeros(len(values)).as_subclass(cls)
         tensor.data_ptr, tensor.get_device = lambda: address.value, lambda: 0
         return tensor
 
     def download(self, driver):
-        host = torch.empty(self.shape)
-        copy(driver, host.data_ptr(), self.data_ptr(), host.nbytes)
-        return host.tolist()
+        host, address = pinned(driver, len(self)), ctypes.c_uint64(self.data_ptr())
+        call(driver.cuMemcpyDtoHAsync_v2, host, address, ctypes.c_size_t(self.nbytes), None)
+        call(driver.cuStreamSynchronize, None)
+        return list(host)
 
 
 def test_cuda_tensors_go_to_the_cuda_back_end(tmp_path):

@@ -18,7 +18,10 @@ export const WEIGHTS = SECOND_BIAS + DIGITS;
  */
 function linear(weights, matrix, bias, length, input) {
   return Float32Array.from({ length }, (_, row) =>
-    input.reduce((sum, value, column) => sum + value * weights[matrix + row * input.length + column], weights[bias + row]),
+    input.reduce(
+      (sum, value, column) => sum + value * weights[matrix + row * input.length + column],
+      weights[bias + row],
+    ),
   );
 }
 
