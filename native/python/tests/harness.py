@@ -21,7 +21,7 @@ import webccl
 PYTHON = Path(__file__).parents[1]
 ROOT = PYTHON.parents[1]
 BIN = Path(sys.executable).parent
-PATIENCE = int(os.environ.get("PP", 180))
+PATIENCE = 180
 
 
 def skip(reason):
