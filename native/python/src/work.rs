@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use pyo3::prelude::*;
-use webccl::{Error, Group, Request};
+use webccl::{Collective, Error, Group, Request};
 
 use crate::arrays::Arrays;
 use crate::call::Stats;
@@ -36,6 +36,7 @@ impl Work {
         arrays: Arrays,
     ) -> PyResult<Self> {
         let is_urgent = Arc::new(AtomicBool::new(false));
+        let is_receive = request.collective == Collective::Receive;
         let (running, outcome) = py.detach(|| {
             let (mut pending, is_urgent) = (group.call(request, arrays).start(), is_urgent.clone());
             let ended = poll_fn(move |context| {
@@ -44,6 +45,9 @@ impl Work {
             let running = ended.map(|ended| Ok(ended?.1)).boxed().shared();
             (running.clone(), running.now_or_never())
         });
+        if is_receive {
+            session.note_receive(running.clone());
+        }
         match outcome {
             Some(Err(error @ Error::Refused(_))) => Err(session.raise(py, error)),
             _ => Ok(Self { call: Unforked::new((running, group.clone(), session.clone())), is_urgent }),

@@ -172,6 +172,15 @@ def test_a_mismatch_reaches_waits_and_futures(rank):
 
 
 @on_torch_ranks(2)
+def test_a_call_cannot_pass_for_one_with_bad_arguments(rank):
+    if rank == 0:
+        with fails("Refused", "cannot divide 3 rows"):
+            dist.all_to_all_single(torch.empty(3, 2), torch.ones(3, 2))
+    with pytest.raises(webccl.Error, match="cannot divide 3 rows"):
+        dist.all_to_all_single(torch.empty(2, 3), torch.ones(2, 3))
+
+
+@on_torch_ranks(2)
 def test_the_timeout_names_the_late_rank(rank):
     group = dist.new_group(timeout=timedelta(seconds=0.2))
     with fails("Deadline", "rank 0 waited more than 200ms for rank 1"):

@@ -97,6 +97,12 @@ def test_exit_prints_a_failure_that_no_call_raised():
     )
 
 
+def test_a_receive_that_nobody_answers_does_not_hold_up_the_exit():
+    program = NUMPY + "group.background.receive(bytearray(1))"
+    output = run(BIN / "webccl", "run", "-n", 2, "--", sys.executable, "-c", program)
+    assert "closed the group while a receive waited" in output
+
+
 def test_a_fork_that_exits_normally_leaves_the_group_intact():
     program = f"""{NUMPY}
 import os, sys

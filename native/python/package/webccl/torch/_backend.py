@@ -1,8 +1,9 @@
 """torch's collectives as webccl's."""
 
+import functools
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from torch._C import _distributed_c10d as c10d
 from torch.distributed import ReduceOp
 
 import webccl
+from webccl import _native
 from webccl._arrays import type_of
 
 from ._sparse import sum_sparse
@@ -31,6 +33,22 @@ _OPS: dict[object, webccl.Op] = {
 
 Tensors = list[Tensor]
 Item = TypeVar("Item")
+
+
+def _counted(collective: Callable[..., Work | None]) -> Callable[..., Work | None]:
+    """Makes bad arguments a refused call, so that this rank's next call cannot pass for it."""
+
+    @functools.wraps(collective)
+    def counted(backend: "Backend", *arguments: Any) -> Work | None:
+        try:
+            return collective(backend, *arguments)
+        except webccl.Error:
+            raise
+        except (ValueError, RuntimeError) as error:
+            backend.group._native.run(_native.Call.refused("barrier", str(error)))
+            raise
+
+    return counted
 
 
 class Backend(c10d.Backend):
@@ -65,18 +83,21 @@ class Backend(c10d.Backend):
             return None
         return Work(calls, outputs, self.completer)  # type: ignore[arg-type]
 
+    @_counted
     def allreduce(self, tensors: Tensors, opts: Any) -> Work | None:
         tensor = _only(tensors)
         if tensor.is_sparse:
             return self.allreduce_sparse(tensors, opts)
         return self._work(tensors, self._calls(opts).all_reduce(tensor, **_reduction(opts)))
 
+    @_counted
     def allreduce_sparse(self, tensors: Tensors, opts: Any) -> Work | None:
         if _reduction(opts) != {"op": "sum"}:
             raise ValueError("sparse tensors can only be summed")
         sum_sparse(self.group, _only(tensors))
         return self._work(tensors)
 
+    @_counted
     def allreduce_coalesced(self, tensors: Tensors, opts: Any) -> Work | None:
         lists: dict[object, Tensors] = {}
         for tensor in tensors:
@@ -84,35 +105,42 @@ class Backend(c10d.Backend):
         calls = self._calls(opts)
         return self._work(tensors, *(calls.all_reduce(alike, **_reduction(opts)) for alike in lists.values()))
 
+    @_counted
     def reduce(self, tensors: Tensors, opts: Any) -> Work | None:
         return self._work(
             tensors, self._calls(opts).reduce(_only(tensors), root=opts.rootRank, **_reduction(opts))
         )
 
+    @_counted
     def broadcast(self, tensors: Tensors, opts: Any) -> Work | None:
         return self._work(tensors, self._calls(opts).broadcast(_plain(_only(tensors)), opts.rootRank))
 
+    @_counted
     def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any) -> Work | None:
         shares, counts = _shares(_only(outputs))
         return self._work(
             outputs[0], self._calls(opts).all_gather(_plain(_only(inputs)), shares, counts=counts)
         )
 
+    @_counted
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work | None:
         return self._work([output], self._calls(opts).all_gather(_plain(input), _plain(output)))
 
+    @_counted
     def allgather_coalesced(self, outputs: list[Tensors], inputs: Tensors, opts: Any) -> Work | None:
         flat = [tensor for tensors in outputs for tensor in tensors]
         if [tensor.numel() for tensor in flat] != [tensor.numel() for tensor in inputs] * self.group.size:
             raise ValueError("each rank's list of outputs must have the sizes of the inputs")
         return self._work(flat, self._calls(opts).all_gather(_shares(inputs)[0], _shares(flat)[0]))
 
+    @_counted
     def all_gather_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work | None:
         calls, pairs = self._calls(opts), zip(inputs, outputs, strict=True)
         return self._work(
             outputs, *(calls.all_gather(_plain(input), _plain(output)) for input, output in pairs)
         )
 
+    @_counted
     def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any) -> Work | None:
         own = outputs[0] if outputs else []
         shares, counts = _shares(own)
@@ -120,15 +148,18 @@ class Backend(c10d.Backend):
             own, self._calls(opts).gather(_plain(_only(inputs)), shares, opts.rootRank, counts=counts)
         )
 
+    @_counted
     def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work | None:
         return self._work([output], self._calls(opts).gather(_plain(input), _plain(output), opts.rootRank))
 
+    @_counted
     def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any) -> Work | None:
         shares, counts = _shares(inputs[0] if inputs else [])
         return self._work(
             outputs, self._calls(opts).scatter(shares, _plain(_only(outputs)), opts.rootRank, counts=counts)
         )
 
+    @_counted
     def reduce_scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any) -> Work | None:
         shares = _only(inputs)
         counts = [share.numel() for share in shares]
@@ -137,13 +168,16 @@ class Backend(c10d.Backend):
             self._calls(opts).reduce_scatter(shares, _only(outputs), counts=counts, **_reduction(opts)),
         )
 
+    @_counted
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any) -> Work | None:
         return self._work([output], self._calls(opts).reduce_scatter(input, output, **_reduction(opts)))
 
+    @_counted
     def reduce_scatter_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work | None:
         calls, pairs = self._calls(opts), zip(inputs, outputs, strict=True)
         return self._work(outputs, *(calls.reduce_scatter(*pair, **_reduction(opts)) for pair in pairs))
 
+    @_counted
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work | None:
         (sent, counts), (received, receive_counts) = _shares(inputs), _shares(outputs)
         return self._work(
@@ -151,13 +185,12 @@ class Backend(c10d.Backend):
             self._calls(opts).all_to_all(sent, received, counts=counts, receive_counts=receive_counts),
         )
 
+    @_counted
     def all_to_all_single(
         self, output: Tensor, input: Tensor, output_rows: list[int], input_rows: list[int], opts: Any
     ) -> Work | None:
         sent, received = _plain(input), _plain(output)
-        counts = receive_counts = None
-        if input_rows or output_rows:
-            counts, receive_counts = self._counts(sent, input_rows), self._counts(received, output_rows)
+        counts, receive_counts = self._counts(sent, input_rows), self._counts(received, output_rows)
         return self._work(
             [output],
             self._calls(opts).all_to_all(sent, received, counts=counts, receive_counts=receive_counts),
@@ -165,6 +198,8 @@ class Backend(c10d.Backend):
 
     def _counts(self, tensor: Tensor, rows: list[int]) -> list[int]:
         size, row = self.group.size, math.prod(tensor.shape[1:])
+        if not rows and len(tensor) % size:
+            raise ValueError(f"all-to-all cannot divide {len(tensor)} rows among {size} ranks")
         return [count * row for count in rows or [len(tensor) // size] * size]
 
     def barrier(self, opts: Any) -> Work | None:

@@ -16,7 +16,7 @@ from torch.futures import Future
 import webccl
 from webccl._closing import leave_all
 
-Value = TypeVar("Value")
+Value = TypeVar("Value", Tensor, list[Tensor])
 
 
 class Completer:
@@ -61,7 +61,9 @@ def _join_completers() -> None:
 
 def future_of(calls: Sequence[webccl.Work], value: Value, completer: Completer | None) -> Future[Value]:
     """A future that has `value` once the calls have ended."""
-    future: Future[Value] = Future()
+    # With its devices named, a future makes its reader's stream wait for the kernels of its callbacks.
+    tensors = value if isinstance(value, list) else [value]
+    future: Future[Value] = Future(devices=list({tensor.device for tensor in tensors if tensor.is_cuda}))
 
     def wait(idle: bool = False) -> None:
         for call in calls:
