@@ -15,7 +15,7 @@ import { explain, logEvent, showStatus } from "./view/status.js";
 const COUNTS = [251, 2003, 16_001, 128_021, 1_000_003];
 const REPORT_FIELDS = 4;
 /** The errors after which an elastic group goes on. */
-const PASSING = ["RankLost", "RankFailed", "ClosedEarly", "LinkLost", "Deadline"];
+const PASSING = ["RankLost", "RankFailed", "ClosedEarly", "LinkLost", "Deadline", "Mismatch"];
 
 /** @type {(group: Group) => { algorithm: Algorithm, count: number }[]} */
 function roundsOf(group) {

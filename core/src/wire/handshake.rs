@@ -67,13 +67,19 @@ impl LinkId {
 /// A random number that is used once.
 pub type Nonce = [u8; 16];
 
+/// The browser bundle only dials, and is spared the code for the other end.
 #[derive(Serialize, Deserialize)]
 #[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Message {
+    #[cfg_attr(bundle, serde(skip_deserializing))]
     Knock { version: u32, nonce: Nonce },
+    #[cfg_attr(bundle, serde(skip_serializing))]
     Challenge { nonce: Nonce },
+    #[cfg_attr(bundle, serde(skip_deserializing))]
     Hello { proof: String, job: Option<String>, certificate: Option<String>, purpose: Purpose },
+    #[cfg_attr(bundle, serde(skip_serializing))]
     Accept { proof: String },
+    #[cfg_attr(bundle, serde(skip_serializing))]
     Refuse(String),
 }
 
