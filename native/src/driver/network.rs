@@ -22,6 +22,7 @@ use crate::socket::{Connection, Dialler, Stream, Unreached};
 /// How long a rank's address may stay silent before the next route is tried. It allows for one lost packet.
 const RANK_PATIENCE: Duration = Duration::from_secs(2);
 
+#[allow(clippy::large_enum_variant, reason = "events are few")]
 pub enum Event {
     Hub(FromHub),
     HubLost(String),
