@@ -68,6 +68,7 @@ impl Group {
 
     async fn formed(driver: Arc<dyn Driver>, deadline: Option<Duration>, reading: Reading) -> Result<Self> {
         let (team, formed) = driver.until(Node::poll_formed).await?;
+        driver.with_node(Node::claim_epoch)?;
         let alone = Arc::new(team.alone());
         let group = Self { driver, formed: Arc::new(formed), deadline, reading, team, alone, is_whole: true };
         // If the probe fails, so has the group, and its first call says why.
@@ -253,7 +254,7 @@ impl Group {
     }
 
     /// After a failure, waits until each rank that is still alive has called this or closed, and gives
-    /// those who called it one new group. Calls on this handle and its sub-groups are refused from then on.
+    /// those who called it one new group. This handle and its sub-groups refuse all calls from then on.
     ///
     /// Ranks may differ on whether their last calls ended, so start again from something that all have.
     pub async fn recover(&self) -> Result<Recovered> {

@@ -1,7 +1,7 @@
 //! Measures the links between machines, with ordinary calls, so that all ranks end with the same figures.
 //!
-//! The ports stand in a ring, and each is measured against both its neighbours. The better result is its
-//! own, since the worse may be a neighbour's.
+//! The ports stand in a ring, and each is measured against both its neighbours. The better bandwidth is its
+//! own, since the worse may be a neighbour's. The worse latency counts, or two distant sites would look near.
 
 use std::time::Duration;
 
@@ -22,6 +22,9 @@ const LONG_ENOUGH: Duration = Duration::from_millis(20);
 /// No round starts after this long with one neighbour.
 const TIME_LIMIT: Duration = Duration::from_millis(120);
 
+/// The probe opens links, which takes seconds where a firewall stays silent.
+const LEAST_DEADLINE: Duration = Duration::from_secs(10);
+
 /// A latency in nanoseconds and a bandwidth, or zeros.
 pub type Reading = [u64; 2];
 
@@ -32,14 +35,15 @@ impl Group {
             return Ok(earlier);
         };
         // In sub-groups, so that the caller's own calls still count from 1.
-        let all = self.subgroup(NAME, self.members())?;
+        let mut all = self.subgroup(NAME, self.members())?;
+        all.deadline = self.deadline.map(|deadline| deadline.max(LEAST_DEADLINE));
         let mut readings = vec![earlier; self.size()];
         if self.formed.epoch > 1 {
             all.all_gather(readings.as_flattened_mut()).await?;
         }
         if spokesmen.iter().any(|&rank| readings[rank] == [0, 0]) {
             let ports: Vec<_> = (0..self.size()).filter(|&rank| spokesmen[rank] == rank).collect();
-            readings[self.rank()] = self.measure_port(&ports).await?;
+            readings[self.rank()] = all.measure_port(&ports).await?;
             all.all_gather(readings.as_flattened_mut()).await?;
         }
         let measurement = |&rank: &Rank| {
@@ -83,10 +87,14 @@ impl Group {
             let (mut bytes, start) = (vec![1_u8; 2 * len], self.driver.now());
             self.all_gather(&mut bytes).await?;
             let now = self.driver.now();
-            let mut times = [now.saturating_sub(start + latency), now.saturating_sub(begun)]
-                .map(|time| time.as_secs_f64());
+            // The last is what TCP's slow start may have added.
+            let times = [now.saturating_sub(start + latency), now.saturating_sub(begun), 6 * latency];
+            let mut times = times.map(|time| time.as_secs_f64());
             self.all_reduce(&mut times, Op::Max).await?;
-            if len == LAST || times[0] > LONG_ENOUGH.as_secs_f64() || times[1] > TIME_LIMIT.as_secs_f64() {
+            if len == LAST
+                || times[0] > LONG_ENOUGH.as_secs_f64() + times[2]
+                || times[1] > TIME_LIMIT.as_secs_f64()
+            {
                 return Ok(((len as f64 / times[0]) as u64).max(1));
             }
             len *= 4;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::wire::Key;
 
 /// What the admitted calls that can end may hold together.
-const BUDGET: usize = 24 << 20;
+const BUDGET: usize = 20 << 20;
 
 /// What unmatched sends may hold. It is theirs whatever else runs, so that a small send can always go.
 const UNMATCHED_BUDGET: usize = 6 << 20;

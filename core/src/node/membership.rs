@@ -86,6 +86,11 @@ impl Node {
         }
     }
 
+    /// Only one caller gets a handle to an epoch, as making it may take calls with the other ranks.
+    pub fn claim_epoch(&mut self) -> Result<()> {
+        if replace(&mut self.is_claimed, true) { Err(Self::outdated()) } else { Ok(()) }
+    }
+
     /// Gives up the epoch of `team`, and asks for a place in the next. Follow with [`Node::poll_formed`].
     pub fn regroup(&mut self, team: &Team, deadline: Option<Duration>) {
         if self.phase != Phase::Working || team.epoch != self.group.epoch {

@@ -48,6 +48,7 @@ enum Phase {
 pub struct Node {
     group: Welcome,
     team: Arc<Team>,
+    is_claimed: bool,
     has_hub: bool,
     kernels: Option<ReducedOn>,
     executor: Executor,
@@ -104,6 +105,7 @@ impl Node {
         let planner = Planner::new(Network::new(group.preferences, &group.entries), kernels);
         Self {
             team: Arc::new(Team::whole(group.epoch, rank, size)),
+            is_claimed: false,
             has_hub: false,
             kernels,
             executor: Executor::new(rank, size, group.epoch, planner),

@@ -9,6 +9,9 @@ use crate::{Collective, Rank};
 /// A list's segments are copied in and out, which is cheap only while they fit the core's own cache.
 const LIST_SEGMENT: u32 = 256 << 10;
 
+/// A short probe underrates a distant link, and too long a window costs little, so the window allows for this.
+const FAR_BANDWIDTH: f64 = 250e6;
+
 /// All of a call that the choice depends on.
 pub(super) struct Question {
     pub collective: Collective,
@@ -120,10 +123,11 @@ impl Question {
             let sending = |figures: Figures, crowding: f64| {
                 figures.overhead.as_secs_f64() + bytes * widening * crowding / figures.bandwidth.max(1) as f64
             };
-            let (send, leaf_send) = (sending(setting.core, crowding), sending(setting.leaves, 1.0));
+            let (send, leaf_send) =
+                (sending(setting.core, crowding), sending(setting.leaves, setting.leaves_per_port));
             let reduce = bytes * (widest / size) as f64 / kernel_rate.max(1) as f64;
             let leaf_busy = if hosted > 0 { cost.parts as f64 * leaf_send } else { 0.0 };
-            let host_busy = hosted as f64 * (sending(setting.hosts, 1.0) + reduce);
+            let host_busy = hosted as f64 * (sending(setting.hosts, setting.hosts_per_port) + reduce);
             // One segment from end to end, and the part of that for which the busiest rank is occupied.
             let pass = cost.hops as f64 * latency.as_secs_f64()
                 + cost.path as f64 * send
@@ -131,7 +135,10 @@ impl Question {
                 + reduced.max(cost.waits) as f64 * reduce
                 + leaf_hops * (setting.leaves.latency.as_secs_f64() + leaf_busy.max(host_busy));
             let busy = leaf_busy.max(cost.load.max(1) as f64 * send + reduced as f64 * reduce + host_busy);
-            let window = ((pass / busy).round() + 1.0)
+            let in_flight = (cost.hops as f64 * latency.as_secs_f64()
+                + leaf_hops * setting.leaves.latency.as_secs_f64())
+                * FAR_BANDWIDTH;
+            let window = ((pass / busy).max(in_flight / (bytes * cost.load.max(1) as f64)).round() + 1.0)
                 .min((WINDOW_BYTES / (held_bytes * segment_len as usize)).max(1) as f64);
             let seconds = pass + (segments - 1.0) * busy.max(pass / window);
             let cost = Cost { hops: cost.hops + leaf_hops as usize, ..cost };

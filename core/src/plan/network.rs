@@ -1,6 +1,6 @@
 //! What the planner knows of the ranks' machines and links, and the arrangements that are worth costing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Figures, MAX_SEGMENT, Preferences};
@@ -52,6 +52,9 @@ pub(super) struct Setting {
     pub core: Figures,
     pub hosts: Figures,
     pub leaves: Figures,
+    /// The most leaves that reach their hosts through one machine's port, and the most such hosts on one machine.
+    pub leaves_per_port: f64,
+    pub hosts_per_port: f64,
     pub max_segment: u32,
     /// Whether the core's bandwidth is a machine's, which its ranks share.
     shares_ports: bool,
@@ -147,16 +150,39 @@ impl Network {
         let is_local =
             measures && arrangement.core.iter().all(|&rank| team[rank].machine == home && !team[rank].is_tab);
         let hosts = worst(&arrangement.core).unwrap_or(figures);
-        // A few segments fit in a ring, so that each is reduced where it lies while the next is written.
-        let ring = shared_ring_bytes(self.sites.iter().filter(|site| site.machine == home).count()) as u32;
-        let (core, fitting) = match (is_local, shares_memory) {
-            (true, true) => (Figures::SHARED, (ring / 4).min(SHARED_SEGMENT)),
-            (true, false) => (Figures::LOOPBACK, MAX_SEGMENT),
-            (false, _) => (hosts, MAX_SEGMENT),
+        let core = match (is_local, shares_memory) {
+            (true, true) => Figures::SHARED,
+            (true, false) => Figures::LOOPBACK,
+            (false, _) => hosts,
         };
-        let (leaves, max_segment) = (worst(&leaves).unwrap_or(core), max_segment.min(fitting));
-        Setting { arrangement, core, hosts, leaves, max_segment, shares_ports: measures && !is_local }
+
+        let homes: BTreeSet<_> = arrangement.core.iter().map(|&rank| team[rank].machine).collect();
+        let far = leaves.iter().map(|&leaf| team[leaf]).filter(|site| !homes.contains(&site.machine));
+        let widest = arrangement.machines.iter().map(Vec::len).max().unwrap_or(1);
+        let (leaves_per_port, hosts_per_port) =
+            (fullest(far.clone()) as f64, far.count().clamp(1, widest) as f64);
+
+        // A few segments fit in a ring, so that each is reduced where it lies while the next is written.
+        let has_rings = shares_memory && fullest(team.iter().copied().filter(|site| !site.is_tab)) > 1;
+        let fitting = (shared_ring_bytes(fullest(self.sites.iter())) as u32 / 4).min(SHARED_SEGMENT);
+        Setting {
+            max_segment: if has_rings { max_segment.min(fitting) } else { max_segment },
+            leaves: worst(&leaves).unwrap_or(core),
+            shares_ports: measures && !is_local,
+            arrangement,
+            core,
+            hosts,
+            leaves_per_port,
+            hosts_per_port,
+        }
     }
+}
+
+/// The most that are on one machine, and at least 1.
+fn fullest<'a>(sites: impl Iterator<Item = &'a Site>) -> usize {
+    let mut counts = BTreeMap::new();
+    sites.for_each(|site| *counts.entry(site.machine).or_insert(0) += 1);
+    counts.into_values().max().unwrap_or(1)
 }
 
 impl Setting {

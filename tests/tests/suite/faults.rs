@@ -170,6 +170,16 @@ fn a_ranks_own_failure_reaches_the_others() {
 }
 
 #[test]
+fn a_handle_from_before_a_recovery_refuses_everything() {
+    testing::run(2, async |group| {
+        let new = group.recover().await.unwrap().group;
+        assert!(matches!(group.recover().await, Err(Error::Refused(_))));
+        assert!(matches!(group.barrier().await, Err(Error::Refused(_))));
+        new.barrier().await.unwrap();
+    });
+}
+
+#[test]
 #[should_panic(expected = "no rank noticed that the group failed: rank 1 closed the group without")]
 fn the_test_helper_does_not_let_a_failure_pass_unseen() {
     let has_sent = std::sync::Barrier::new(2);

@@ -87,10 +87,10 @@ const GIGABIT: u64 = 125_000_000;
 const BYTES: usize = 2 << 20;
 
 /// How long the group took to form, how long an all-reduce then took, and what each rank did in it.
-fn all_reduce_on(bandwidths: &[u64], latency: Duration) -> (f64, f64, Vec<Stats>) {
+fn all_reduce_on(bandwidths: &[u64], ranks_per_machine: usize, latency: Duration) -> (f64, f64, Vec<Stats>) {
     let mut setup = Setup::new(bandwidths.len());
     (setup.preferences.measures, setup.preferences.figures.latency) = (true, latency);
-    setup.bandwidths = bandwidths.into();
+    (setup.bandwidths, setup.ranks_per_machine) = (bandwidths.into(), ranks_per_machine);
     let (mut programs, results) = (Programs::new(setup), Rc::new(RefCell::new(Vec::new())));
     for _ in bandwidths {
         let results = results.clone();
@@ -127,7 +127,7 @@ fn a_slow_rank_is_found_and_carries_each_byte_once_each_way_at_once() {
     for slow in [0, 2, 4] {
         let mut bandwidths = [GIGABIT; 5];
         bandwidths[slow] /= 10;
-        let (formed, taken, stats) = all_reduce_on(&bandwidths, Duration::from_micros(50));
+        let (formed, taken, stats) = all_reduce_on(&bandwidths, 1, Duration::from_micros(50));
         assert_eq!([stats[slow].bytes_sent, stats[slow].bytes_received], [BYTES as u64; 2]);
         assert!(formed < 1.0 && taken < 1.15 * BYTES as f64 / bandwidths[slow] as f64, "{formed} {taken}");
         assert_eq!(stats[0].call, 2);
@@ -138,6 +138,7 @@ fn a_slow_rank_is_found_and_carries_each_byte_once_each_way_at_once() {
 fn faster_ranks_take_larger_shares() {
     let (_, taken, stats) = all_reduce_on(
         &[GIGABIT, GIGABIT, GIGABIT / 3, GIGABIT / 3, GIGABIT / 3, GIGABIT / 3],
+        1,
         Duration::from_micros(50),
     );
     let by_ring = 2.0 * 5.0 / 6.0 * BYTES as f64 / (GIGABIT / 3) as f64;
@@ -148,8 +149,16 @@ fn faster_ranks_take_larger_shares() {
 }
 
 #[test]
+fn ranks_that_share_a_slow_port_do_not_each_send_all_through_it() {
+    let bandwidths: Vec<_> = (0..12).map(|rank| if rank < 8 { GIGABIT } else { GIGABIT / 10 }).collect();
+    let (.., stats) = all_reduce_on(&bandwidths, 4, Duration::from_micros(50));
+    assert_eq!(stats[8].algorithm, webccl::Algorithm::Hierarchical);
+    assert!(stats[8].bytes_sent > BYTES as u64, "it is a leaf");
+}
+
+#[test]
 fn a_long_delay_is_measured_within_a_second_and_paid_once() {
-    let (formed, taken, stats) = all_reduce_on(&[GIGABIT; 4], Duration::from_millis(20));
+    let (formed, taken, stats) = all_reduce_on(&[GIGABIT; 4], 1, Duration::from_millis(20));
     assert!(
         formed < 1.0 && taken < 0.040 + 2.5 * BYTES as f64 / GIGABIT as f64,
         "{formed} {taken} {stats:?}"

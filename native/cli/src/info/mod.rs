@@ -106,6 +106,11 @@ async fn check(out: &mut impl Write) -> Result<()> {
                 writeln!(out, "FAILED   {name}: {subject}: {first}")?;
                 rest.lines().try_for_each(|line| writeln!(std::io::stderr(), "{line}"))?
             }
+            #[cfg(feature = "cuda")]
+            Err(cause) if name == "CUDA" && webccl::cuda::Cuda::count().is_ok_and(|count| count > 0) => {
+                has_failed = true;
+                writeln!(out, "FAILED   {name}: {cause}")?
+            }
             Err(cause) => writeln!(out, "SKIPPED  {name}: {cause}")?,
         }
     }

@@ -8,7 +8,7 @@ mod shared;
 mod websocket;
 
 use std::io;
-use std::mem::{replace, take};
+use std::mem::take;
 
 use mio::{Interest, Registry, Token};
 use smallvec::SmallVec;
@@ -125,12 +125,11 @@ impl Links {
                 }
                 result
             }
-            Link::Shared(link) => match !is_thorough || link.answer_bell() {
-                true => Ok(false),
-                false if link.has_frames() => Ok(true),
-                false => Err("its connection closed".into()),
-            },
-            Link::Unopened(_) | Link::Lost => Ok(false),
+            // A bell has used up this end's request to be woken, so it counts as something that came.
+            Link::Shared(link) if is_thorough => {
+                link.answer_bell().or_else(|cause| link.has_frames().then_some(true).ok_or(cause))
+            }
+            Link::Shared(_) | Link::Unopened(_) | Link::Lost => Ok(false),
         };
         result.unwrap_or_else(|cause| {
             *turn.links.link(peer) = Link::Lost;
@@ -141,18 +140,20 @@ impl Links {
 
     /// Has the progress thread's poll report on the links, or not: that slows every packet a little.
     pub fn watch(&mut self, is_wanted: bool) -> io::Result<()> {
-        let before = replace(&mut self.watched, if is_wanted { self.peers.len() } else { 0 });
-        for &peer in if is_wanted { &self.peers[before..] } else { &self.peers[..before] } {
-            let socket = match &mut self.by_rank[peer] {
-                Link::WebSocket(link) => link.pipe.socket(),
-                Link::Shared(link) => &mut link.bell,
-                Link::Unopened(_) | Link::Lost => continue,
+        while self.watched != if is_wanted { self.peers.len() } else { 0 } {
+            let socket = match &mut self.by_rank[self.peers[self.watched - usize::from(!is_wanted)]] {
+                Link::WebSocket(link) => Some(link.pipe.socket()),
+                Link::Shared(link) => Some(&mut link.bell),
+                Link::Unopened(_) | Link::Lost => None,
             };
-            if is_wanted {
-                self.registry.register(socket, Token(0), Interest::READABLE | Interest::WRITABLE)?;
-            } else {
-                self.registry.deregister(socket)?;
+            match socket {
+                Some(socket) if is_wanted => {
+                    self.registry.register(socket, Token(0), Interest::READABLE | Interest::WRITABLE)?
+                }
+                Some(socket) => self.registry.deregister(socket)?,
+                None => {}
             }
+            self.watched = if is_wanted { self.watched + 1 } else { self.watched - 1 };
         }
         Ok(())
     }

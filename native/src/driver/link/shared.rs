@@ -86,14 +86,13 @@ impl Shared {
         self.bell.write_all(&[0]).ok();
     }
 
-    /// Silences the bell, and says whether the other end is still there.
-    pub fn answer_bell(&mut self) -> bool {
-        loop {
-            match self.bell.read(&mut [0; 64]) {
-                Ok(1..) => {}
-                Ok(0) => return false,
-                Err(error) => return matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted),
-            }
+    /// Says whether it has rung.
+    pub fn answer_bell(&mut self) -> Result<bool, String> {
+        match self.bell.read(&mut [0; 64]) {
+            Ok(1..) => Ok(true),
+            Err(error) if error.kind() == ErrorKind::Interrupted => Ok(true),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
+            Ok(0) | Err(_) => Err("its connection closed".into()),
         }
     }
 
