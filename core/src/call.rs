@@ -138,7 +138,7 @@ pub struct Signature {
     pub algorithm: Algorithm,
     /// The number of rings.
     pub channels: u8,
-    /// Elements in a full segment.
+    /// Elements in a full segment: a power of two.
     pub segment_len: u32,
 }
 

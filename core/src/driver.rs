@@ -8,7 +8,7 @@ use crate::{CallId, Error, Node, Outcome};
 /// Ends when a rank has left, with the group's failure and whether a caller had seen that before.
 pub type Closing<'a> = Pin<Box<dyn Future<Output = Option<(Error, bool)>> + Send + 'a>>;
 
-/// Gives a [`Node`] its sockets and its clock: natively, in a browser or in the simulator.
+/// Gives a [`Node`] its sockets and its ticks: natively, in a browser or in the simulator.
 pub trait Driver: Send + Sync {
     /// Runs `work` once.
     fn visit(&self, work: &mut dyn FnMut(&mut Node));
@@ -16,8 +16,6 @@ pub trait Driver: Send + Sync {
     fn nudge(&self);
     /// Moves a call on, with its buffers if it borrows them.
     fn poll_call(&self, id: CallId, lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome>;
-    /// The time since any fixed moment.
-    fn now(&self) -> Duration;
     /// Leaves the group.
     fn close(&self) -> Closing<'_>;
 }
@@ -28,6 +26,11 @@ impl dyn Driver + '_ {
         let (mut work, mut result) = (Some(work), None);
         self.visit(&mut |node| result = work.take().map(|work| work(node)));
         result.expect("a driver runs the work")
+    }
+
+    /// The time on the node's [`Clock`](crate::Clock).
+    pub fn now(&self) -> Duration {
+        self.with_node(|node| node.now())
     }
 
     /// Waits until `poll` has something from the node.

@@ -15,6 +15,7 @@ mod error;
 mod executor;
 pub mod membership;
 pub mod memory;
+mod meter;
 mod node;
 pub mod plan;
 pub mod schedule;
@@ -24,6 +25,7 @@ pub use call::{CallId, Collective, Outcome, ReducedOn, Request, Signature, Stats
 pub use driver::{Closing, Driver};
 pub use error::{Error, Result};
 pub use executor::{Links, Turn};
+pub use meter::{Clock, Waits};
 pub use node::{Action, LinkKind, Node};
 
 /// A participant's number in its group, from 0.

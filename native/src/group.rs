@@ -11,7 +11,7 @@ use webccl_core::{Driver, Node, Team};
 use crate::probe::Reading;
 use crate::{
     Buffer, Buffers, Call, Collective, Error, LinkKind, Member, Op, Operator, Preferences, Rank, Request,
-    Result, Settings,
+    Result, Settings, Waits,
 };
 
 /// The ranks that call collectives together, as one of them sees it.
@@ -104,6 +104,11 @@ impl Group {
     pub fn links(&self) -> Vec<Option<LinkKind>> {
         let kinds = self.driver.with_node(|node| node.link_kinds());
         self.members().iter().map(|&rank| *kinds.get(rank)?).collect()
+    }
+
+    /// How long this rank's calls have waited for each rank, and for the link from it, since the group formed.
+    pub fn waits(&self) -> Vec<Waits> {
+        self.driver.with_node(|node| self.members().iter().map(|&rank| node.waits(rank)).collect())
     }
 
     /// For the drawing on webccl's page.

@@ -21,6 +21,8 @@ const JOB_IDS: [&str; 5] =
 
 const LOCAL_SIZES: [&str; 3] = ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"];
 
+pub const TRACE: &str = "WEBCCL_TRACE";
+
 pub fn text(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
@@ -60,6 +62,11 @@ pub fn settings() -> Result<Settings> {
         if settings.url.is_none() && size > 1 {
             settings.rendezvous = Some(rendezvous(size)?);
         }
+    }
+    if settings.url.is_none() && settings.rendezvous.is_none() && text(TRACE).is_some() {
+        // The hub writes the trace, so even a group of one needs it.
+        settings.rendezvous = Some(Rendezvous::of_host("127.0.0.1", 0, "")?);
+        (settings.rank, settings.size) = (Some(0), Some(1));
     }
     tuned(settings)
 }

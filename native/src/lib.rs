@@ -51,7 +51,7 @@ pub use webccl_core::memory::{Buffer, Buffers, Fused, Replicas, Untyped};
 pub use webccl_core::plan::{Figures, Preferences};
 pub use webccl_core::wire::Member;
 pub use webccl_core::{
-    Collective, Error, LinkKind, MAX_RANKS, Rank, ReducedOn, Request, Result, Signature, Stats,
+    Collective, Error, LinkKind, MAX_RANKS, Rank, ReducedOn, Request, Result, Signature, Stats, Waits,
 };
 #[cfg(all(feature = "cuda", not(target_arch = "wasm32")))]
 pub use webccl_cuda as cuda;

@@ -1,4 +1,14 @@
-//! Which machine this is.
+//! Which machine this is, and its time.
+
+use std::sync::Arc;
+use std::time::{Instant, UNIX_EPOCH};
+
+use webccl_core::Clock;
+
+pub fn clock() -> Clock {
+    let (origin, started) = (UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now());
+    Arc::new(move || origin + started.elapsed())
+}
 
 pub fn name() -> String {
     gethostname::gethostname().to_string_lossy().into()

@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -66,6 +66,16 @@ export function folder(test) {
   const path = mkdtempSync(join(tmpdir(), "webccl-"));
   test.after(() => rmSync(path, { recursive: true, force: true }));
   return path;
+}
+
+/** The name and the code of each JavaScript sample in the manual and the READMEs. */
+export function samples() {
+  const root = `${import.meta.dirname}/../..`;
+  const pages = readdirSync(`${root}/docs`).filter((name) => name.endsWith(".md"));
+  return ["README.md", "www/pkg/README.md", ...pages.map((name) => `docs/${name}`)].flatMap((page) => {
+    const blocks = readFileSync(`${root}/${page}`, "utf8").matchAll(/```js\n(.*?)```/gs);
+    return [...blocks].map(([, code], index) => [`${page}, sample ${index + 1}`, code]);
+  });
 }
 
 export async function freePort() {

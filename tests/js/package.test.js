@@ -2,9 +2,9 @@
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { cpSync } from "node:fs";
+import { cpSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
-import { folder, freePort, HANG, start, visit, webccl } from "./harness.js";
+import { folder, freePort, HANG, samples, start, visit, webccl } from "./harness.js";
 
 test("the package", async (context) => {
   const cwd = folder(context);
@@ -14,6 +14,8 @@ test("the package", async (context) => {
     return stdout.trim();
   }
   cpSync(`${import.meta.dirname}/project`, cwd, { recursive: true });
+  const [, sample] = samples().find(([, code]) => code.includes("tf."));
+  writeFileSync(`${cwd}/sample.js`, `export async function average(tf, group, gradient) { ${sample} return tensorRef; }`);
   const tarball = run("npm", "pack", "--silent", `${import.meta.dirname}/../../www/pkg`);
   run("npm", "install", "--no-audit", "--no-fund", `./${tarball}`);
 

@@ -99,8 +99,14 @@ impl Driver {
         if joining.name.is_empty() {
             joining.name = "a tab".into();
         }
+        let origin = js_sys::Date::now() - milliseconds();
+        let clock = Arc::new(move || Duration::from_nanos((1e6 * (origin + milliseconds())) as u64));
         let state = State {
-            node: if hub.is_some() { Node::joining(kernels) } else { Node::alone(joining.clone(), kernels) },
+            node: if hub.is_some() {
+                Node::joining(kernels, clock)
+            } else {
+                Node::alone(joining.clone(), kernels, clock)
+            },
             links: Links::default(),
             control: None,
             waits_for_socket: false,
@@ -135,10 +141,6 @@ impl webccl_core::Driver for Driver {
             node.watch(id, waker);
         }
         outcome.map_or(Poll::Pending, Poll::Ready)
-    }
-
-    fn now(&self) -> Duration {
-        Duration::from_micros((1e3 * milliseconds()) as u64)
     }
 
     fn close(&self) -> Closing<'_> {

@@ -73,6 +73,10 @@ export class GroupHandle {
     routes(collective: string, algorithm: string, channels: number, arrangement: number): any;
     size(): number;
     split(colour: number, key: number): Promise<any>;
+    /**
+     * In milliseconds: for each rank, for it and for its link.
+     */
+    waits(): Float64Array;
 }
 
 /**
@@ -119,6 +123,7 @@ export interface InitOutput {
     readonly grouphandle_routes: (a: number, b: number, c: number, d: number, e: number, f: number, g: number) => any;
     readonly grouphandle_size: (a: number) => number;
     readonly grouphandle_split: (a: number, b: number, c: number) => any;
+    readonly grouphandle_waits: (a: number) => [number, number];
     readonly join: (a: number, b: number, c: any, d: any) => any;
     readonly joinElastic: (a: number, b: number, c: any, d: any) => any;
     readonly pause: () => any;

@@ -73,6 +73,8 @@ pub struct Call {
     /// Ticks since it last moved.
     pub idle_ticks: u32,
     pub was_remarked: bool,
+    /// The start of its span.
+    pub begun: u64,
     passes: VecDeque<Pass>,
 }
 
@@ -83,6 +85,7 @@ impl Call {
         team: Arc<Team>,
         plan: Arc<Plan>,
         owned: Option<Box<dyn OwnedBuffers>>,
+        begun: u64,
     ) -> Self {
         let reduced_on = if plan.reduces_at.is_some() { ReducedOn::Device } else { ReducedOn::Host };
         let stats = Stats {
@@ -109,6 +112,7 @@ impl Call {
             allowance: 0,
             idle_ticks: 0,
             was_remarked: false,
+            begun,
             passes: VecDeque::new(),
         }
     }

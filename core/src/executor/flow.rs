@@ -5,6 +5,7 @@ use bytemuck::Zeroable;
 
 use super::{Fault, Links};
 use crate::Rank;
+use crate::meter::Meter;
 use crate::wire::{Header, Kind, Tally};
 
 /// Credit that a rank extends to all its peers together, and to any one of them.
@@ -35,11 +36,17 @@ pub struct Flow {
     epoch: u32,
     credit: usize,
     pub peers: Vec<Peer>,
+    pub meter: Meter,
 }
 
 impl Flow {
-    pub fn new(size: usize, epoch: u32) -> Self {
-        Self { epoch, credit: (TOTAL_CREDIT / size).min(PEER_CREDIT), peers: vec![Peer::default(); size] }
+    pub fn new(size: usize, epoch: u32, meter: Meter) -> Self {
+        Self {
+            epoch,
+            credit: (TOTAL_CREDIT / size).min(PEER_CREDIT),
+            peers: vec![Peer::default(); size],
+            meter,
+        }
     }
 
     /// Pays for an eager frame, if there is enough credit.
@@ -59,7 +66,7 @@ impl Flow {
         peer.lent -= credit;
         peer.frames_sent += 1;
         let mut header = header;
-        (header.epoch, header.credit) = (self.epoch, credit as u32);
+        (header.epoch, header.credit, header.sent_at) = (self.epoch, credit as u32, self.meter.stamp());
         links.send(to, bytemuck::bytes_of(&header), payload);
     }
 

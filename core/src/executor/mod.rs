@@ -26,10 +26,11 @@ use self::mailbox::{Mailbox, Offer, Posted};
 use self::pool::Pool;
 use crate::memory::staging::{Job, Staging};
 use crate::memory::{Buffers, DeviceMemory, Memories, OwnedBuffers};
+use crate::meter::Meter;
 use crate::plan::program::ValueId;
 use crate::plan::{Measurement, Plan, Planner};
-use crate::wire::{Answer, Header, Key, Kind};
-use crate::{CallId, Collective, Error, Outcome, Rank, Request, Signature, Team};
+use crate::wire::{Activity, Answer, Header, Key, Kind};
+use crate::{CallId, Collective, Error, Outcome, Rank, Request, Signature, Stats, Team};
 
 /// A send is refused beyond this many calls with its receiver, which keeps a little for each.
 const MAX_UNFINISHED: usize = 4096;
@@ -82,6 +83,17 @@ pub(crate) struct Ticket {
     key: Key,
     segment: u32,
     value: ValueId,
+    /// For its span.
+    bytes: usize,
+    start: u64,
+    work: Work,
+}
+
+#[derive(Clone, Copy)]
+enum Work {
+    Download,
+    Kernel,
+    Upload,
 }
 
 /// A frame that came before its call or its segment.
@@ -147,9 +159,9 @@ pub(crate) struct Executor {
 }
 
 impl Executor {
-    pub fn new(rank: Rank, size: usize, epoch: u32, planner: Planner) -> Self {
+    pub fn new(rank: Rank, size: usize, epoch: u32, planner: Planner, meter: Meter) -> Self {
         let resources = Resources {
-            flow: Flow::new(size, epoch),
+            flow: Flow::new(size, epoch, meter),
             pool: Pool::default(),
             stagings: Vec::new(),
             early: BTreeMap::new(),
@@ -175,6 +187,11 @@ impl Executor {
         self.planner.learn(measurements);
         // The probe's calls are not the user's to see.
         self.last_team = Team::WHOLE;
+        self.meter().waits.clear();
+    }
+
+    pub fn meter(&mut self) -> &mut Meter {
+        &mut self.resources.flow.meter
     }
 
     /// Plans a call, or says why it is refused. A refused collective takes its number all the same, so
@@ -240,7 +257,9 @@ impl Executor {
         owned: Option<Box<dyn OwnedBuffers>>,
     ) {
         self.background += usize::from(owned.is_some());
-        let call = Box::new(Call::new(id, key, team.clone(), plan, owned));
+        let is_only_call = self.unfinished() == 0;
+        let begun = self.meter().start_call(is_only_call);
+        let call = Box::new(Call::new(id, key, team.clone(), plan, owned, begun));
         match key {
             Key::Collective { team, .. } => self.enqueue(call, Class::Team(team)),
             Key::Sent { to, .. } => {
@@ -258,11 +277,12 @@ impl Executor {
 
     fn bind(&mut self, matched: Option<(Posted, Offer)>) {
         let Some((Posted { call, .. }, Offer { from, number, .. })) = matched else { return };
-        let Call { team, plan, progress, owned, .. } = *call;
+        let Call { team, plan, progress, owned, begun, .. } = *call;
         let sender = team.members.iter().take_while(|&&member| member != from).count();
         let plan = if plan.program.peers == [from] { plan } else { Arc::new(plan.with_sender(from)) };
         self.resources.flow.peers[from].tally.messages_received += 1;
-        let mut call = Box::new(Call::new(progress.id, Key::Received { from, number }, team, plan, owned));
+        let mut call =
+            Box::new(Call::new(progress.id, Key::Received { from, number }, team, plan, owned, begun));
         call.progress.stats.source = Some(sender);
         self.enqueue(call, Class::MatchedReceive);
     }
@@ -288,6 +308,9 @@ impl Executor {
         let segment = if matches!(kind, Kind::Eager | Kind::Granted) { header.segment } else { 0 };
         if kind == Kind::Credit {
             return Ok(());
+        }
+        if self.awaits(from) {
+            self.meter().arrived(from, header.sent_at, key.number(), payload.len());
         }
         let call = match self.calls.get_mut(&key) {
             Some(call) if call.has_opened(segment) => {
@@ -343,13 +366,17 @@ impl Executor {
     pub fn advance(&mut self, turn: &mut Turn<impl Links>) -> Result<bool, Fault> {
         self.fault.take().map_or(Ok(()), Err)?;
         let mut moved = false;
-        let Resources { stagings, pool, .. } = &mut self.resources;
+        let Resources { stagings, pool, flow, .. } = &mut self.resources;
         for staging in stagings {
-            moved |=
-                staging.collect(turn.waker, |part, download| match self.calls.get_mut(&part.ticket.key) {
-                    Some(call) => call.deliver(part, pool, download),
-                    None => Ok(()),
-                })?;
+            moved |= staging.collect(turn.waker, |part, download| {
+                let Ticket { key, bytes, start, work, .. } = part.ticket;
+                if part.is_last {
+                    let activity =
+                        [Activity::Download, Activity::DeviceKernel, Activity::Upload][work as usize];
+                    flow.meter.end(activity, key.number(), bytes, start);
+                }
+                self.calls.get_mut(&key).map_or(Ok(()), |call| call.deliver(part, pool, download))
+            })?;
         }
 
         for &(key, _, bytes) in self.admission.admit() {
@@ -379,6 +406,8 @@ impl Executor {
             }
         }
         self.resources.stagings.iter_mut().try_for_each(|staging| staging.flush(turn.waker))?;
+        let is_idle = !moved && self.unfinished() > 0 && !self.uses_device();
+        self.meter().set_idle(is_idle);
         Ok(moved)
     }
 
@@ -389,8 +418,14 @@ impl Executor {
             self.logs.entry(team).and_modify(|log| log.unfinished -= 1);
         }
         self.background -= usize::from(call.owned.is_some());
-        self.finished
-            .push((call.progress.id, Outcome { result: Ok(call.progress.stats), buffers: call.owned }));
+        self.end(call, None);
+    }
+
+    fn end(&mut self, call: Box<Call>, error: Option<&Error>) {
+        let Stats { call: number, bytes_sent, .. } = call.progress.stats;
+        self.meter().end(Activity::Call(call.plan.signature), number, bytes_sent as usize, call.begun);
+        let result = error.cloned().map_or(Ok(call.progress.stats), Err);
+        self.finished.push((call.progress.id, Outcome { result, buffers: call.owned }));
     }
 
     /// Ends the calls with an error, and frees all that was held for transfers. Copies within this rank
@@ -400,10 +435,7 @@ impl Executor {
         let (spared, ended): (BTreeMap<_, _>, _) =
             take(&mut self.calls).into_iter().partition(|(key, _)| is_spared(key));
         let posted = take(&mut self.mailbox).posted.into_iter().map(|receive| receive.call);
-        for call in ended.into_values().chain(posted) {
-            self.finished
-                .push((call.progress.id, Outcome { result: Err(error.clone()), buffers: call.owned }));
-        }
+        ended.into_values().chain(posted).for_each(|call| self.end(call, Some(error)));
         self.admission.retain(is_spared);
         self.background = spared.values().filter(|call| call.owned.is_some()).count();
         let Resources { pool, stagings, early, .. } = &mut self.resources;

@@ -5,14 +5,14 @@ use std::mem::replace;
 use smallvec::SmallVec;
 
 use super::pass::{Arrival, Cell, Context, State};
-use super::{Fault, Ticket};
+use super::{Fault, Ticket, Work};
 use crate::Rank;
 use crate::arithmetic::{Encoding, MAX_CONTRIBUTIONS, Operand};
 use crate::memory::staging::{Input, Job};
 use crate::memory::{DeviceMemory, Kind as MemoryKind, Memory};
 use crate::plan::program::{Instruction, ValueId};
 use crate::plan::{Piece, Plan, Side};
-use crate::wire::{Form, Kind};
+use crate::wire::{Activity, Form, Kind};
 
 /// One instruction at work. Its methods return `false` where it must be tried again later.
 pub struct Step<'s, 'a, 'm> {
@@ -119,8 +119,9 @@ impl<'m> Step<'_, '_, 'm> {
         self.context.memories[self.context.plan.reduces_at?].on_device()
     }
 
-    fn ticket(&self, value: ValueId) -> Ticket {
-        Ticket { key: self.context.progress.key, segment: self.segment, value }
+    fn ticket(&self, value: ValueId, work: Work) -> Ticket {
+        let (bytes, start) = (values!(self).raw_len(), self.context.resources.flow.meter.start());
+        Ticket { key: self.context.progress.key, segment: self.segment, value, bytes, start, work }
     }
 
     fn prefetch(&mut self, value: ValueId) -> Result<bool, Fault> {
@@ -159,7 +160,7 @@ impl<'m> Step<'_, '_, 'm> {
             finish: None,
             store: None,
             download: true,
-            ticket: self.ticket(value),
+            ticket: self.ticket(value, Work::Download),
         };
         if submit!(self, job, memory)? {
             self.cells[value].state = State::Downloading;
@@ -229,7 +230,7 @@ impl<'m> Step<'_, '_, 'm> {
         let offset = values.offset(Side::Output);
         if let Some(memory) = device {
             let (sources, count, ticket) =
-                (&[values.input(value, memory)], values.raw_len(), self.ticket(value));
+                (&[values.input(value, memory)], values.raw_len(), self.ticket(value, Work::Upload));
             let job = Job {
                 kernel: None,
                 sources,
@@ -284,7 +285,13 @@ impl<'m> Step<'_, '_, 'm> {
         let finish = (finish && self.cells[sources[0]].form != Form::Final).then_some(contributions);
         let is_done = match device {
             Some(device) => self.reduce_on_device(value, sources, finish, device)?,
-            None => self.reduce_on_host(value, sources, finish).map(|()| true)?,
+            None => {
+                let (bytes, start) = (values!(self).raw_len(), self.context.resources.flow.meter.start());
+                self.reduce_on_host(value, sources, finish)?;
+                let Context { resources, progress, .. } = self.context;
+                resources.flow.meter.end(Activity::HostKernel, progress.stats.call, bytes, start);
+                true
+            }
         };
         Ok(is_done && sources.iter().all(|&source| self.used(source)))
     }
@@ -354,7 +361,7 @@ impl<'m> Step<'_, '_, 'm> {
         let download = self.cells[value].uses > u32::from(home.is_some());
         let sources: SmallVec<[_; 4]> = sources.iter().map(|&source| values.input(source, device)).collect();
         let store = home.map(|_| (device, values.offset(Side::Output)));
-        let (kernel, ticket) = (plan.kernel.as_ref(), self.ticket(value));
+        let (kernel, ticket) = (plan.kernel.as_ref(), self.ticket(value, Work::Kernel));
         let job = Job {
             kernel,
             sources: &sources,

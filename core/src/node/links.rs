@@ -129,14 +129,14 @@ impl Node {
 
     /// A link has closed.
     pub fn link_lost(&mut self, peer: Rank, cause: String) {
-        if self.failure.is_none() && !self.leavers.get(&peer).is_some_and(|&(_, is_released)| is_released) {
+        if self.failure.is_none() && (!self.leavers.contains_key(&peer) || self.held.contains(&peer)) {
             self.tell(ToHub::LinkLost { peer, cause });
         }
     }
 
     /// Compares counts of frames, through the hub, with the peers under suspicion or with all.
     pub(super) fn audit_links(&mut self, is_waiting: bool) {
-        let is_due = |link: &Link| is_waiting || (link.stall.is_some() && self.clock.is_multiple_of(AUDIT));
+        let is_due = |link: &Link| is_waiting || (link.stall.is_some() && self.ticks.is_multiple_of(AUDIT));
         let peers: Vec<_> = self
             .links
             .iter()
@@ -149,7 +149,7 @@ impl Node {
     }
 
     pub(super) fn audited(&mut self, peer: Rank, sent: u64, is_answer: bool) {
-        let ((ours, received), period) = (self.executor.frames(peer), self.clock / AUDIT);
+        let ((ours, received), period) = (self.executor.frames(peer), self.ticks / AUDIT);
         if !self.is_running() {
             return;
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Action, Node, Phase};
 use crate::wire::{Answer, Calls, FromHub, ToHub, Welcome};
-use crate::{Error, Result, Team};
+use crate::{Error, Rank, Result, Team};
 
 impl Node {
     /// Takes a message from the hub. After a welcome, the driver drops the links of the epoch before.
@@ -16,6 +16,7 @@ impl Node {
         match message {
             _ if !self.has_hub => {}
             FromHub::Ping { timeout } => self.timeout = Some(timeout),
+            FromHub::Time(asked, shown) => self.executor.meter().synchronise(asked, shown),
             FromHub::Welcome(group) if self.phase == Phase::Joining && group.rank < group.entries.len() => {
                 self.enter_epoch(group)
             }
@@ -40,8 +41,9 @@ impl Node {
                 }
             }
             FromHub::Left { leaver, farewell } if leaver < self.group.entries.len() => {
-                self.leavers.insert(leaver, (farewell, false));
-                self.review_leavers();
+                self.leavers.insert(leaver, farewell);
+                self.held.push(leaver);
+                self.review_leavers(false);
             }
             FromHub::Left { .. } => {}
             FromHub::Released => {
@@ -65,7 +67,21 @@ impl Node {
         self.wake();
         let Self { has_hub, timeout, next_call, .. } = *self;
         let outcomes = take(&mut self.outcomes);
-        *self = Self { has_hub, timeout, next_call, outcomes, ..Self::of(group, self.kernels) };
+        let meter = self.executor.meter().renewed(group.traces);
+        *self = Self { has_hub, timeout, next_call, outcomes, ..Self::of(group, self.kernels, meter) };
+        self.ask_time();
+    }
+
+    pub(super) fn ask_time(&mut self) {
+        let now = self.executor.meter().uncorrected();
+        self.tell(ToHub::Time(now));
+    }
+
+    pub(super) fn send_spans(&mut self) {
+        if let Some(spans) = self.executor.meter().take_spans() {
+            let (rank, member) = (self.rank(), self.group.entries[self.rank()].member.clone());
+            self.tell(ToHub::Trace { rank, member, spans });
+        }
     }
 
     /// The present membership.
@@ -96,6 +112,7 @@ impl Node {
         if self.phase != Phase::Working || team.epoch != self.group.epoch {
             return;
         }
+        self.send_spans();
         self.tell(ToHub::Regroup { deadline });
         self.failure.get_or_insert_with(Self::outdated);
         self.fail_local_calls();
@@ -141,22 +158,22 @@ impl Node {
         true
     }
 
-    /// Releases the leavers that this rank no longer needs, and fails if it needs more of one.
-    pub(super) fn review_leavers(&mut self) {
+    /// Releases the leavers that this rank no longer needs, and fails if it needs more of one. Only a new
+    /// call can need more of one that was released.
+    pub(super) fn review_leavers(&mut self, is_new_call: bool) {
         if self.leavers.is_empty() || !self.is_running() {
             return;
         }
-        let mut result =
-            self.executor.check_receives(|rank| self.leavers.get(&rank).map(|(farewell, _)| farewell));
-        for (&leaver, (farewell, is_released)) in &mut self.leavers {
-            match self.executor.is_level_with(leaver, farewell) {
-                Ok(true) if !replace(is_released, true) => {
-                    self.actions.push_back(Action::Tell(ToHub::Release { leaver }))
-                }
-                Ok(_) => {}
-                Err(error) => result = Err(error),
-            }
+        let mut result = self.executor.check_receives(|rank| self.leavers.get(&rank));
+        let mut is_level = |leaver: &Rank| {
+            let level = self.executor.is_level_with(*leaver, &self.leavers[leaver]);
+            level.map_err(|error| result = Err(error)) == Ok(true)
+        };
+        if is_new_call {
+            self.leavers.keys().for_each(|leaver| _ = is_level(leaver));
         }
+        let released = self.held.extract_if(.., |leaver| is_level(leaver));
+        self.actions.extend(released.map(|leaver| Action::Tell(ToHub::Release { leaver })));
         if let Err(error) = result {
             self.fail(error);
         }
@@ -183,8 +200,7 @@ impl Node {
     pub fn hub_lost(&mut self, cause: String) {
         if self.has_hub {
             // A launcher goes once its own ranks have left. A rank that is done too can still close cleanly.
-            let all_released =
-                !self.leavers.is_empty() && self.leavers.values().all(|&(_, is_released)| is_released);
+            let all_released = !self.leavers.is_empty() && self.held.is_empty();
             self.is_done_without_hub |= self.is_running() && all_released && self.executor.unfinished() == 0;
             self.end(Error::HubLost { inside: self.group.hub_inside, cause });
         }

@@ -14,10 +14,13 @@ pub use self::links::LinkKind;
 use crate::executor::{Executor, Fault};
 use crate::membership::HubConfig;
 use crate::memory::{Buffers, OwnedBuffers};
+use crate::meter::Meter;
 use crate::plan::{Choices, Measurement, Network, Plan, Planner, Routes};
 use crate::wire::handshake::LinkId;
 use crate::wire::{Answer, Entry, Farewell, Joining, Key, Member, ToHub, Welcome};
-use crate::{CallId, Collective, Error, Links, Outcome, Rank, ReducedOn, Request, Result, Team, Turn};
+use crate::{
+    CallId, Clock, Collective, Error, Links, Outcome, Rank, ReducedOn, Request, Result, Team, Turn, Waits,
+};
 
 /// What a node wants its driver to do.
 #[derive(Debug)]
@@ -78,29 +81,38 @@ pub struct Node {
     links: BTreeMap<Rank, Link>,
     /// Calls that the hub has asked about, and that this rank has yet to make.
     asked: Vec<(u64, u64)>,
-    /// Ranks that have left, and whether this one has released them.
-    leavers: BTreeMap<Rank, (Farewell, bool)>,
+    /// Ranks that have left, and those of them that this one has yet to release.
+    leavers: BTreeMap<Rank, Farewell>,
+    held: Vec<Rank>,
     /// How long the hub may be silent, once it has said so, and for how long it has been.
     timeout: Option<Duration>,
     silent_ticks: u32,
-    clock: u32,
+    ticks: u32,
 }
 
 impl Node {
     /// A rank that is a whole group, and has no hub.
-    pub fn alone(Joining { name, preferences, min_size, .. }: Joining, kernels: Option<ReducedOn>) -> Self {
+    pub fn alone(
+        Joining { name, preferences, min_size, .. }: Joining,
+        kernels: Option<ReducedOn>,
+        clock: Clock,
+    ) -> Self {
         let entries = Arc::new([Entry { member: Member { id: 0, name }, ..Entry::default() }]);
         let patience = HubConfig::new(1).patience;
-        Self::of(Welcome { entries, preferences, patience, min_size, ..Welcome::default() }, kernels)
+        Self::of(
+            Welcome { entries, preferences, patience, min_size, ..Welcome::default() },
+            kernels,
+            Meter::new(clock),
+        )
     }
 
     /// A rank that has joined a hub, and waits for the group to form. `kernels` forces where GPU buffers
     /// are reduced.
-    pub fn joining(kernels: Option<ReducedOn>) -> Self {
-        Self { has_hub: true, phase: Phase::Joining, ..Self::alone(Joining::default(), kernels) }
+    pub fn joining(kernels: Option<ReducedOn>, clock: Clock) -> Self {
+        Self { has_hub: true, phase: Phase::Joining, ..Self::alone(Joining::default(), kernels, clock) }
     }
 
-    fn of(group: Welcome, kernels: Option<ReducedOn>) -> Self {
+    fn of(group: Welcome, kernels: Option<ReducedOn>, meter: Meter) -> Self {
         let (rank, size) = (group.rank, group.entries.len());
         let planner = Planner::new(Network::new(group.preferences, &group.entries), kernels);
         Self {
@@ -108,7 +120,7 @@ impl Node {
             is_claimed: false,
             has_hub: false,
             kernels,
-            executor: Executor::new(rank, size, group.epoch, planner),
+            executor: Executor::new(rank, size, group.epoch, planner, meter),
             group,
             phase: Phase::Working,
             is_disputed: false,
@@ -128,9 +140,10 @@ impl Node {
             links: BTreeMap::new(),
             asked: Vec::new(),
             leavers: BTreeMap::new(),
+            held: Vec::new(),
             timeout: None,
             silent_ticks: 0,
-            clock: 0,
+            ticks: 0,
         }
     }
 
@@ -153,6 +166,15 @@ impl Node {
     /// Plans by these from now on. Every rank must be given the same, before its first call.
     pub fn learn(&mut self, measurements: &[Measurement]) {
         self.executor.learn(measurements);
+    }
+
+    pub(crate) fn now(&mut self) -> Duration {
+        (self.executor.meter().clock)()
+    }
+
+    /// How long this rank has waited for a peer in this epoch.
+    pub fn waits(&mut self, peer: Rank) -> Waits {
+        self.executor.meter().waits.get(peer).copied().unwrap_or_default()
     }
 
     /// Who sent to whom in a collective that was planned like this.
@@ -215,7 +237,7 @@ impl Node {
             Err(error) => drop(self.outcomes.insert(id, Outcome { result: Err(error), buffers })),
         }
         self.answer_hub();
-        self.review_leavers();
+        self.review_leavers(true);
         id
     }
 
@@ -260,6 +282,7 @@ impl Node {
             self.tell(ToHub::Fail(error.clone()));
             self.executor.fail(self.failure.insert(error.with_history(&self.executor.history())), true);
             self.hand_out();
+            self.send_spans();
         }
     }
 
@@ -358,8 +381,9 @@ impl Node {
         if (std::mem::take(&mut self.is_stirred) || moved) && !self.wakers.is_empty() {
             self.executor.borrowers().filter_map(|id| self.wakers.remove(&id)).for_each(Waker::wake);
         }
-        self.review_leavers();
+        self.review_leavers(false);
         if self.phase == Phase::Closing && self.executor.unfinished() == 0 {
+            self.send_spans();
             if self.is_running() {
                 self.tell(ToHub::Leave(self.executor.farewell()));
             }
@@ -383,7 +407,7 @@ impl Node {
     pub fn needs_watching(&self) -> bool {
         self.has_background_calls()
             || !self.wakers.is_empty()
-            || (self.failure.is_none() && self.leavers.values().any(|&(_, is_released)| !is_released))
+            || (self.failure.is_none() && !self.held.is_empty())
     }
 
     /// Whether a frame from this peer could move a call on.

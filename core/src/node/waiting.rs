@@ -10,11 +10,18 @@ use crate::{Error, Rank};
 /// Ticks without progress after which a call is reported to the hub, which compares it with the others'.
 const DOUBT: u32 = 2;
 
+/// Ticks between looks at the hub's clock.
+const CLOCK_PERIOD: u32 = 16;
+
 impl Node {
     /// Lets one [`TICK`](crate::membership::TICK) pass.
     pub fn tick(&mut self) {
         self.executor.forget_devices();
-        self.clock = self.clock.wrapping_add(1);
+        self.ticks = self.ticks.wrapping_add(1);
+        self.send_spans();
+        if self.ticks.is_multiple_of(CLOCK_PERIOD) {
+            self.ask_time();
+        }
         self.silent_ticks = self.silent_ticks.saturating_add(1);
         if let Some(timeout) =
             self.timeout.filter(|&timeout| self.has_hub && is_overdue(self.silent_ticks, timeout))
@@ -50,7 +57,7 @@ impl Node {
         if self.is_running() {
             // A rank that is leaving, or is held by one, waits for frames outside any call.
             let is_parting = self.phase == Phase::Leaving || !self.leavers.is_empty();
-            self.audit_links(wants_audit || (is_parting && self.clock % audit_period == AUDIT));
+            self.audit_links(wants_audit || (is_parting && self.ticks % audit_period == AUDIT));
         }
     }
 

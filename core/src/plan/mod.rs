@@ -7,6 +7,7 @@ mod model;
 mod network;
 pub(crate) mod program;
 mod routes;
+mod sketch;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -18,6 +19,7 @@ pub(crate) use layout::{Piece, Side};
 pub(crate) use network::Network;
 pub use network::{Measurement, shared_ring_bytes, spokesmen};
 pub use routes::{Choices, Routes};
+pub use sketch::{Forecast, Sketch};
 
 use smallvec::SmallVec;
 
@@ -234,9 +236,9 @@ impl Planner {
             algorithm: request.algorithm,
             channels: request.channels,
         };
-        let Choice { setting, recipe, channels, cost, segment_len, window, .. } =
-            question.answer(&settings, &self.network.preferences)?;
-        let schedule = setting.arrangement.schedule(&recipe, rank, root, channels.into());
+        let (choices, best) = question.weigh(&settings, &self.network.preferences)?;
+        let Choice { arrangement, recipe, channels, cost, segment_len, window, .. } = choices[best];
+        let schedule = settings[arrangement].arrangement.schedule(&recipe, rank, root, channels.into());
         let (buffers, packing) = ([inputs.len(), outputs.len()], packing(collective, wire));
         let program = Arc::new(Program::compile(&schedule, members, buffers, device.is_some(), packing));
         let chunks: Vec<_> =
@@ -281,7 +283,7 @@ impl Planner {
             // A GPU's waits are paid once for all open segments, so it takes as many as it may.
             window: if device.is_some() { most } else { window.min(most) }..most,
             footprint: if holds_nothing { 0 } else { pass_bytes * most as usize },
-            arrangement: settings.iter().take_while(|&other| !std::ptr::eq(other, setting)).count(),
+            arrangement,
             hops: cost.hops,
             memories: key.memories.clone(),
             signature,

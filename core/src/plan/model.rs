@@ -28,8 +28,9 @@ pub(super) struct Question {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Choice<'a> {
-    pub setting: &'a Setting,
+pub(super) struct Choice {
+    /// The index of its setting.
+    pub arrangement: usize,
     pub recipe: Recipe,
     pub channels: u8,
     pub cost: Cost,
@@ -40,12 +41,12 @@ pub(super) struct Choice<'a> {
 }
 
 impl Question {
-    /// The best choice among the settings, of which the first has all ranks alike.
-    pub fn answer<'a>(
+    /// All choices in the settings, of which the first has all ranks alike, and the index of the best.
+    pub fn weigh(
         &self,
-        settings: &'a [Setting],
+        settings: &[Setting],
         preferences: &Preferences,
-    ) -> Result<Choice<'a>, String> {
+    ) -> Result<(Vec<Choice>, usize), String> {
         let Self { collective, .. } = *self;
         let all = recipes(collective);
         let exists = |algorithm: &Algorithm| all.iter().any(|recipe| recipe.algorithm == *algorithm);
@@ -59,8 +60,8 @@ impl Question {
             return Err("the number of channels must be from 1 to 16".into());
         }
 
-        let mut best: Option<(f64, Choice)> = None;
-        for setting in settings {
+        let (mut choices, mut best) = (Vec::new(), None::<(f64, usize)>);
+        for (arrangement, setting) in settings.iter().enumerate() {
             // A reproducible group picks its schedule by fixed figures. Segments never change a result.
             let fixed = preferences.reproducible.then(|| setting.with_fixed_figures());
             let applies = |recipe: &&Recipe| {
@@ -80,16 +81,17 @@ impl Question {
                     // Differences this small are beyond the model, and the order of candidates decides.
                     let margin = if setting.arrangement.owners.is_empty() { 0.99 } else { 0.9 };
                     if best.is_none_or(|(least, _)| seconds < margin * least) {
-                        best = Some((seconds, choice));
+                        best = Some((seconds, choices.len()));
                     }
+                    choices.push(Choice { arrangement, ..choice });
                 }
             }
         }
-        best.map(|(_, choice)| choice).ok_or_else(|| "no algorithm applies".into())
+        best.map(|(_, index)| (choices, index)).ok_or_else(|| "no algorithm applies".into())
     }
 
     /// The best segment size for one schedule.
-    fn cut<'a>(&self, setting: &'a Setting, recipe: Recipe, channels: u8) -> Choice<'a> {
+    fn cut(&self, setting: &Setting, recipe: Recipe, channels: u8) -> Choice {
         let arrangement = &setting.arrangement;
         let cost = arrangement.cost(&recipe, self.root, channels.into());
         let [size, widest] = self.sizes;
@@ -142,7 +144,7 @@ impl Question {
                 .min((WINDOW_BYTES / (held_bytes * segment_len as usize)).max(1) as f64);
             let seconds = pass + (segments - 1.0) * busy.max(pass / window);
             let cost = Cost { hops: cost.hops + leaf_hops as usize, ..cost };
-            Choice { setting, recipe, channels, cost, segment_len, window: window as u32, seconds }
+            Choice { arrangement: 0, recipe, channels, cost, segment_len, window: window as u32, seconds }
         };
 
         // Powers of two, and so multiples of the grain.

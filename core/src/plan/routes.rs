@@ -8,6 +8,7 @@ use crate::schedule::Step;
 use crate::{Collective, Rank, Team};
 
 /// What the planner chose for a call, as its [`Stats`](crate::Stats) say.
+#[derive(Clone, Copy)]
 #[allow(missing_docs)]
 pub struct Choices {
     pub algorithm: Algorithm,
@@ -19,15 +20,16 @@ pub struct Choices {
 #[derive(Serialize)]
 pub struct Routes {
     /// The ranks that ran the algorithm, in its order. The others were leaves.
-    core: Vec<Rank>,
-    lanes: Vec<Lane>,
+    pub core: Vec<Rank>,
+    /// The parts of the schedule that run side by side.
+    pub lanes: Vec<Lane>,
 }
 
 #[derive(Clone, Serialize)]
-struct Lane {
+pub struct Lane {
     /// The rank that finishes the reduction, or else the call's root.
-    root: Rank,
-    sends: Vec<[Rank; 2]>,
+    pub root: Rank,
+    pub sends: Vec<[Rank; 2]>,
 }
 
 impl Planner {

@@ -85,6 +85,8 @@ pub struct Welcome {
     pub holders: usize,
     /// The all-reduces that an elastic group has agreed on.
     pub steps: u64,
+    /// Whether the hub writes a trace.
+    pub traces: bool,
 }
 
 impl Welcome {
@@ -139,9 +141,37 @@ pub enum Wait {
     Close,
 }
 
+/// What a trace shows.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Activity {
+    Call(Signature),
+    /// No call could move, and this rank had yet to send what ended that.
+    Wait(Rank),
+    /// A frame was on its way from this rank.
+    Transfer(Rank),
+    HostKernel,
+    /// These three last from when the job was queued until its batch had ended.
+    Download,
+    DeviceKernel,
+    Upload,
+    /// There were too many spans to keep.
+    Gap,
+}
+
+/// An activity, its call's number, its bytes, its start and its end.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Span(pub Activity, pub u64, pub usize, pub u64, pub u64);
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToHub {
     Pong,
+    /// Asks for the time, and gives the rank's own. The hub's driver deals with this and the next.
+    Time(u64),
+    Trace {
+        rank: Rank,
+        member: Member,
+        spans: Vec<Span>,
+    },
     /// Tells `peer` that the link between them is wanted by this route, after what was `tried`.
     Summon {
         peer: Rank,
@@ -192,6 +222,8 @@ pub enum FromHub {
     Ping {
         timeout: Duration,
     },
+    /// The time that was in the question, and the hub's.
+    Time(u64, u64),
     Welcome(Welcome),
     Summon {
         peer: Rank,

@@ -81,7 +81,8 @@ pub struct Header {
     op_detail: u64,
     shape: u64,
     root: u32,
-    segment_len: u32,
+    /// See [`Meter::stamp`](crate::meter::Meter::stamp).
+    pub sent_at: u32,
     /// The sender has opened this many of the call's segments.
     pub opened: u32,
     pub segment: u32,
@@ -89,7 +90,8 @@ pub struct Header {
     /// The buffers that have contributed to the payload.
     pub contributions: u16,
     wire: u8,
-    unused: u8,
+    /// Of the elements in a full segment.
+    segment_log2: u8,
     pub share_len: u64,
 }
 
@@ -127,7 +129,7 @@ impl Header {
             op_detail,
             shape,
             root,
-            segment_len,
+            segment_log2: segment_len.ilog2() as u8,
             ..Self::zeroed()
         }
     }
@@ -153,7 +155,7 @@ impl Header {
     }
 
     pub fn signature(&self) -> Option<Signature> {
-        let Self { op_detail, count, shape, root, channels, segment_len, .. } = *self;
+        let Self { op_detail, count, shape, root, channels, .. } = *self;
         Some(Signature {
             collective: Collective::from_repr(self.collective)?,
             dtype: DType::from_repr(self.dtype)?,
@@ -165,7 +167,7 @@ impl Header {
             wire: Wire::from_repr(self.wire)?,
             algorithm: Algorithm::from_repr(self.algorithm)?,
             channels,
-            segment_len,
+            segment_len: 1_u32.checked_shl(self.segment_log2.into())?,
         })
     }
 }

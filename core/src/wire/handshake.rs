@@ -38,7 +38,7 @@ pub struct Credentials {
 
 /// Why a socket was opened.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[allow(missing_docs)]
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Purpose {
     /// To be a rank's control socket.
     Join(Joining),

@@ -5,10 +5,12 @@ mod cards;
 mod checkpoint;
 mod demo;
 mod info;
+mod plan;
 mod qr;
 mod run;
 mod serve;
 mod tensor;
+mod words;
 
 use std::ffi::OsString;
 
@@ -27,6 +29,7 @@ enum Command {
     Serve(serve::Serve),
     AllReduce(checkpoint::AllReduce),
     Bench(bench::Bench),
+    Plan(plan::Plan),
     Info(info::Info),
 }
 
@@ -53,6 +56,7 @@ fn execute(command: Command) -> Result<u8> {
         Command::Serve(serve) => block_on(serve.execute()),
         Command::AllReduce(all_reduce) => block_on(all_reduce.execute()),
         Command::Bench(bench) => block_on(bench.execute()),
+        Command::Plan(plan) => plan.execute(),
         Command::Info(info) => block_on(info.execute()),
     }
     .map(|()| 0)

@@ -73,6 +73,11 @@ impl Group {
         Ok(links.into_iter().map(|link| link.map(|kind| kind.to_string())).collect())
     }
 
+    fn waits(&self, py: Python) -> PyResult<Vec<(f64, f64)>> {
+        let waits = self.handle.get(py)?.0.waits();
+        Ok(waits.iter().map(|waits| (waits.for_rank.as_secs_f64(), waits.for_link.as_secs_f64())).collect())
+    }
+
     fn split(&self, py: Python, colour: i64, key: i64) -> PyResult<Self> {
         let (group, session) = self.handle.get(py)?;
         Ok(self.child(session.wait(py, group, group.split(colour, key))?, session))

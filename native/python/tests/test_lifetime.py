@@ -120,6 +120,23 @@ with group:
     assert run(BIN / "webccl", "run", "-n", 2, "--", sys.executable, "-Wignore", "-c", program) == ""
 
 
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_fork_does_not_hide_a_ranks_death(victim):
+    program = f"""{NUMPY}
+import os
+group.barrier()
+if group.rank == {victim}:
+    if os.fork() == 0:
+        time.sleep(600)
+    os._exit(0)
+{BYSTANDER}
+"""
+    place = {"WORLD_SIZE": 2, "WEBCCL_PORT": free_port(), "WEBCCL_TOKEN": "for this test"}
+    command = sys.executable, "-Wignore", "-c", program
+    with Process(*command, RANK=0, **place) as first, Process(*command, RANK=1, **place) as second:
+        assert "its connection closed" in [second, first][victim].line_with("was lost")
+
+
 @on_ranks(2)
 def test_data_loader_workers_cannot_use_the_group(group):
     parent = os.getpid()

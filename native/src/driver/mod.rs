@@ -41,7 +41,6 @@ pub struct Driver {
     bell: Bell,
     threads: Vec<JoinHandle<()>>,
     hub: Option<Arc<Hub>>,
-    started: Instant,
 }
 
 /// Wakes the progress thread, whether it watches the sockets or is parked.
@@ -96,8 +95,12 @@ impl Driver {
         if joining.machine.is_empty() {
             joining.machine = machine::identity();
         }
-        let node =
-            if place.is_some() { Node::joining(kernels) } else { Node::alone(joining.clone(), kernels) };
+        let clock = machine::clock();
+        let node = if place.is_some() {
+            Node::joining(kernels, clock)
+        } else {
+            Node::alone(joining.clone(), kernels, clock)
+        };
 
         let poll = mio::Poll::new().map_err(setup)?;
         let waker = Arc::new(mio::Waker::new(poll.registry(), mio::Token(0)).map_err(setup)?);
@@ -132,7 +135,7 @@ impl Driver {
             dialler: Dialler { credentials, insecure },
             notify: notify.clone(),
         });
-        let mut driver = Self { state, bell, threads: vec![progress], hub, started: Instant::now() };
+        let mut driver = Self { state, bell, threads: vec![progress], hub };
         driver.threads.push(network::start(network, joining, action_receiver, notify).map_err(setup)?);
         Ok(driver)
     }
@@ -178,10 +181,6 @@ impl webccl_core::Driver for Driver {
             self.nudge();
         }
         poll
-    }
-
-    fn now(&self) -> Duration {
-        self.started.elapsed()
     }
 
     fn close(&self) -> Closing<'_> {

@@ -12,11 +12,14 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 use webccl_core::membership::{HubConfig, TICK};
 use webccl_core::plan::shared_ring_bytes;
 use webccl_core::wire::handshake::{self, LinkId, Purpose, TextSocket};
-use webccl_core::wire::{Address, FromHub, Joining, MAX_CONTROL, ToHub, decode, encode, is_loopback};
+use webccl_core::wire::{
+    Address, FromHub, Joining, MAX_CONTROL, ToHub, Welcome, decode, encode, is_loopback,
+};
 use webccl_core::{Action, Error};
 
 use super::link::{Link, Segment};
 use super::listener::listen;
+use crate::launchers;
 use crate::socket::{Connection, Dialler, Stream, Unreached};
 
 /// How long a rank's address may stay silent before the next route is tried. It allows for one lost packet.
@@ -67,6 +70,14 @@ pub fn start(
         // A name server may be slow to answer.
         runtime.shutdown_background();
     })
+}
+
+/// Returns the size of this epoch's rings in shared memory, if it has any.
+fn welcomed(group: &Welcome) -> Option<usize> {
+    if !group.traces && group.epoch == 1 && launchers::text(launchers::TRACE).is_some() {
+        super::notice("webccl: there will be no trace, as WEBCCL_TRACE is not set where the hub runs");
+    }
+    group.preferences.shares_memory.then(|| shared_ring_bytes(group.ranks_here()))
 }
 
 async fn keep_time(notify: Notify) {
@@ -126,7 +137,7 @@ impl Network {
                     tracing::trace!(?message, "from the hub");
                     match &message {
                         FromHub::Ended(_) | FromHub::Released => return Ok(Event::Hub(message)),
-                        FromHub::Welcome(group) => (dials, ring_bytes) = (JoinSet::new(), group.preferences.shares_memory.then(|| shared_ring_bytes(group.ranks_here()))),
+                        FromHub::Welcome(group) => (dials, ring_bytes) = (JoinSet::new(), welcomed(group)),
                         _ => {}
                     }
                     let reply = matches!(message, FromHub::Ping { .. }).then_some(ToHub::Pong);

@@ -4,6 +4,7 @@ mod front;
 mod http;
 mod settings;
 mod site;
+mod trace;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{MissedTickBehavior, interval};
+use webccl_core::Clock;
 use webccl_core::membership::{self, HubConfig, Seat, TICK};
 use webccl_core::wire::handshake::{self, Credentials, LinkId, Purpose, TextSocket};
 use webccl_core::wire::{FromHub, Joining, MAX_CONTROL, ToHub, decode, encode};
@@ -25,6 +27,7 @@ use self::front::Front;
 use self::http::Visit;
 pub use self::settings::HubSettings;
 use self::site::Site;
+use self::trace::Trace;
 use crate::driver::notice;
 use crate::socket::{self, Connection, Lobby, Stay};
 use crate::{Error, Rank, Result, machine};
@@ -45,6 +48,8 @@ struct Server {
     patience: Duration,
     front: Front,
     site: Site,
+    clock: Clock,
+    trace: Mutex<Option<Trace>>,
     ticket: Mutex<Option<(String, Instant)>>,
     state: Mutex<State>,
     /// Sent at each tick, and when the last rank has gone.
@@ -73,7 +78,8 @@ impl Hub {
         (config.reserved, config.timeout, config.patience) =
             (settings.reserved, settings.timeout, settings.patience);
         config.inside = credentials.is_some().then_some(0);
-        let rules = membership::Hub::new(config)?;
+        config.traces = settings.trace.is_some();
+        let (rules, clock) = (membership::Hub::new(config)?, machine::clock());
 
         let setup = |error| Error::Setup(format!("cannot start the hub at {}: {error}", settings.listen));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(setup)?;
@@ -84,6 +90,11 @@ impl Hub {
             let lobby = addresses.into_iter().fold(Err(io::ErrorKind::AddrNotAvailable.into()), bind)?;
             let front = Front::new(&settings, lobby.address()?).map_err(io::Error::other)?;
             let site = Site::new(settings.page.clone(), front.is_exposed).map_err(io::Error::other)?;
+            let trace = settings.trace.as_ref().map(|path| {
+                let failure =
+                    |error| io::Error::other(format!("cannot write a trace to {}: {error}", path.display()));
+                Trace::create(path, clock().as_nanos() as u64).map_err(failure)
+            });
             let key = site.key.as_ref().map(|(_, key)| format!(".{key}")).unwrap_or_default();
             let token = hex::encode(socket::random()) + &key;
             let state = State {
@@ -98,6 +109,8 @@ impl Hub {
                 patience: settings.patience,
                 front,
                 site,
+                clock,
+                trace: Mutex::new(trace.transpose()?),
                 ticket: Mutex::new(None),
                 state: Mutex::new(state),
                 changed: watch::Sender::new(()),
@@ -283,6 +296,25 @@ impl Server {
         joining
     }
 
+    /// Deals with what needs a clock or a file, and gives the rest to the rules.
+    fn hear(&self, seat: Seat, message: ToHub) -> Option<FromHub> {
+        match message {
+            ToHub::Time(asked) => return Some(FromHub::Time(asked, (self.clock)().as_nanos() as u64)),
+            ToHub::Trace { rank, member, spans } => {
+                let mut trace = self.trace.lock();
+                if let Err(error) = trace.as_mut()?.append(rank, &member, spans) {
+                    notice(&format!("webccl: the trace ends here: {error}"));
+                    *trace = None;
+                }
+            }
+            message => {
+                tracing::trace!(?seat, ?message, "to the hub");
+                self.apply(|state| state.rules.hear(seat, message));
+            }
+        }
+        None
+    }
+
     async fn talk(
         &self,
         seat: Seat,
@@ -292,9 +324,9 @@ impl Server {
         loop {
             tokio::select! {
                 message = socket.receive(MAX_CONTROL) => {
-                    let message = decode(&message?)?;
-                    tracing::trace!(?seat, ?message, "to the hub");
-                    self.apply(|state| state.rules.hear(seat, message));
+                    if let Some(answer) = self.hear(seat, decode(&message?)?) {
+                        socket.send_text(&encode(&answer)).await?;
+                    }
                 }
                 Some(message) = inbox.recv() => socket.send_text(&encode(&message)).await?,
             }

@@ -30,6 +30,8 @@ pub struct HubSettings {
     pub timeout: Duration,
     /// A wait this long is worth a line on standard error. 30 s by default.
     pub patience: Duration,
+    /// A file to which to write all ranks' timeline, for Perfetto.
+    pub trace: Option<PathBuf>,
 }
 
 impl HubSettings {
@@ -47,12 +49,14 @@ impl HubSettings {
             page: None,
             timeout,
             patience,
+            trace: None,
         }
     }
 
-    /// The defaults, and `WEBCCL_TIMEOUT`.
+    /// The defaults, `WEBCCL_TIMEOUT` and `WEBCCL_TRACE`.
     pub fn from_env(size: usize) -> Result<Self> {
         let defaults = Self::new(size);
-        Ok(Self { timeout: launchers::seconds("WEBCCL_TIMEOUT")?.unwrap_or(defaults.timeout), ..defaults })
+        let timeout = launchers::seconds("WEBCCL_TIMEOUT")?.unwrap_or(defaults.timeout);
+        Ok(Self { timeout, trace: launchers::text(launchers::TRACE).map(Into::into), ..defaults })
     }
 }

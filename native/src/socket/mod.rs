@@ -4,6 +4,8 @@
 
 mod connection;
 mod dial;
+#[cfg(unix)]
+mod forks;
 mod lobby;
 mod reader;
 mod tls;
@@ -49,6 +51,8 @@ pub fn random() -> [u8; 16] {
 
 /// A socket works without these, so failures are ignored.
 fn tune(stream: &TcpStream) {
+    #[cfg(unix)]
+    forks::keep_from_forks(stream);
     stream.set_nodelay(true).ok();
     let socket = socket2::SockRef::from(stream);
     if stream.peer_addr().is_ok_and(|peer| peer.ip().is_loopback()) {

@@ -79,15 +79,18 @@ pub fn mpi(place: Place, collective: &str, sizes: &[usize]) -> Command {
     command
 }
 
-/// It needs torch in `PYTHON`, or in `python3`.
+/// It needs torch, and for the wide benchmark webccl.
+pub fn python() -> String {
+    std::env::var("PYTHON").unwrap_or("python3".into())
+}
+
 pub fn gloo(place: Place, collective: &str, sizes: &[usize]) -> Command {
-    let python = std::env::var("PYTHON").unwrap_or("python3".into());
     let mut command = if let Place::Sockets(_) = place { Command::new("env") } else { on_hosts(place) };
     if let Place::Sockets(size) = place {
         command.args([&binary(), "run", "-n", &size.to_string(), "--"]);
         command.envs([("GLOO_SOCKET_IFNAME", "lo"), ("MASTER_ADDR", "127.0.0.1"), ("MASTER_PORT", "29517")]);
     }
-    command.args([&python, &file("torch_bench.py"), "gloo", collective]).args(listed(sizes));
+    command.args([&python(), &file("torch_bench.py"), "gloo", collective]).args(listed(sizes));
     command
 }
 

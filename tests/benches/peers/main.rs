@@ -1,8 +1,10 @@
-//! webccl beside Open MPI and Gloo. It rewrites the tables and plots of docs/performance.md. Arguments name
+//! webccl beside Open MPI, Gloo and its own model. It rewrites the tables and plots of docs/performance.md. Arguments name
 //! the parts to run; by default all do.
 
 mod contestants;
+mod interfaces;
 mod report;
+mod scale;
 
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -23,7 +25,7 @@ const MIXED: Place = Place::Shaped("1gbit,1gbit,1gbit,1gbit,1gbit,1gbit,1gbit,10
 
 type Part = fn(&mut Targets) -> String;
 
-const PARTS: [(&str, Part); 9] = [
+const PARTS: [(&str, Part); 14] = [
     ("shared-memory", shared_memory),
     ("websocket", websocket),
     ("collectives-shared-memory", |targets| collectives(targets, Place::SharedMemory)),
@@ -33,6 +35,11 @@ const PARTS: [(&str, Part); 9] = [
     ("planner", planner),
     ("latency", latency),
     ("gpu", gpu),
+    ("forming", scale::forming),
+    ("prediction", scale::prediction),
+    ("scaling", scale::scaling),
+    ("trace", scale::tracing),
+    ("wide", interfaces::wide),
 ];
 
 const OTHERS: [(&str, f64); 5] =

@@ -3,6 +3,8 @@
 use plotters::prelude::*;
 use webccl_tests::process::repository;
 
+const COLOURS: [RGBColor; 3] = [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115)];
+
 pub fn size(bytes: usize) -> String {
     match bytes.trailing_zeros() {
         20.. => format!("{} MiB", bytes >> 20),
@@ -12,7 +14,11 @@ pub fn size(bytes: usize) -> String {
 }
 
 pub fn time(microseconds: f64) -> String {
-    let (value, unit) = if microseconds < 1e3 { (microseconds, "µs") } else { (microseconds / 1e3, "ms") };
+    let (value, unit) = match microseconds {
+        ..1e3 => (microseconds, "µs"),
+        ..1e6 => (microseconds / 1e3, "ms"),
+        _ => (microseconds / 1e6, "s"),
+    };
     format!("{value:.*} {unit}", if value < 10.0 { 2 } else { usize::from(value < 100.0) })
 }
 
@@ -49,9 +55,7 @@ pub fn plot(name: &str, title: &str, sizes: &[usize], lines: &[(&str, &[f64])]) 
         .y_desc("GB/s")
         .draw()
         .unwrap();
-    for (&(name, times), colour) in
-        lines.iter().zip([RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115)])
-    {
+    for (&(name, times), colour) in lines.iter().zip(COLOURS) {
         let style = colour.filled().stroke_width(2);
         let series = chart.draw_series(LineSeries::new(points(times), style).point_size(3)).unwrap();
         series.label(name).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
@@ -63,6 +67,30 @@ pub fn plot(name: &str, title: &str, sizes: &[usize], lines: &[(&str, &[f64])]) 
         .draw()
         .unwrap();
     format!("\n![{title}](plots/{name}.svg)\n")
+}
+
+/// Draws time by ranks: for each size, a line of predictions and dots for the simulator's runs.
+pub fn plot_scaling(groups: &[usize], lines: Vec<(&str, Vec<f64>, Vec<f64>)>) -> String {
+    let (title, path) =
+        ("Simulated: all-reduce on 10 Gbit links", repository().join("docs/plots/scaling.svg"));
+    let area = SVGBackend::new(&path, (640, 360)).into_drawing_area();
+    area.fill(&WHITE).unwrap();
+    let mut chart = ChartBuilder::on(&area);
+    chart.caption(title, ("sans-serif", 18)).margin(16).x_label_area_size(36).y_label_area_size(60);
+    let mut chart = chart.build_cartesian_2d(1.5..12.5, (3e1..3e6).log_scale()).unwrap();
+    let (across, up) = (|power: &f64| power.exp2().to_string(), |value: &f64| time(*value));
+    let mut mesh = chart.configure_mesh();
+    mesh.x_labels(6).x_label_formatter(&across).y_label_formatter(&up).max_light_lines(0);
+    mesh.x_desc("Ranks. Lines are the model, and dots the real executor in the simulator").draw().unwrap();
+    let points = |times: Vec<f64>| groups.iter().map(|&ranks| (ranks as f64).log2()).zip(times);
+    for ((name, predicted, simulated), colour) in lines.into_iter().zip(COLOURS) {
+        let style = colour.filled().stroke_width(2);
+        chart.draw_series(points(simulated).map(|point| Circle::new(point, 4, style))).unwrap();
+        let series = chart.draw_series(LineSeries::new(points(predicted), style)).unwrap();
+        series.label(name).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
+    }
+    chart.configure_series_labels().position(SeriesLabelPosition::UpperLeft).draw().unwrap();
+    format!("\n![{title}](plots/scaling.svg)\n")
 }
 
 /// Replaces what stands between a part's two markers in docs/performance.md.

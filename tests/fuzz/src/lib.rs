@@ -58,7 +58,7 @@ impl Group {
     }
 
     pub fn join(&mut self, joining: Joining) {
-        self.nodes.extend(self.hub.join(joining).map(|seat| (seat, Node::joining(None))));
+        self.nodes.extend(self.hub.join(joining).map(|seat| (seat, Node::joining(None, Arc::new(|| Duration::ZERO)))));
         self.post();
     }
 
@@ -70,7 +70,7 @@ impl Group {
     /// Starts one call on some of the nodes.
     pub fn call(&mut self, input: &mut Unstructured) -> Result<()> {
         let collective = Collective::from_repr(input.int_in_range(0..=10)?).unwrap();
-        let dtype = *input.choose(&[DType::F32, DType::BF16, DType::I64, DType::Bool])?;
+        let dtype = *input.choose(&[DType::F32, DType::Bf16, DType::I64, DType::Bool])?;
         let mut request = Request::new(collective);
         request.operator = Some((*input.choose(&[Op::Sum, Op::Avg, Op::Max])?).into());
         request.wire = input.choose(&["exact", "exact", "bf16", "int8"])?.parse().unwrap();

@@ -2,6 +2,8 @@ import { patched } from "./globals";
 import { WebGPUBackend } from "@tensorflow/tfjs-backend-webgpu";
 import * as tf from "@tensorflow/tfjs-core";
 import { join } from "webccl";
+// @ts-expect-error The test copies it from the manual.
+import { average } from "./sample.js";
 
 async function main(url: string) {
   const worker = new Worker(new URL("worker.ts", import.meta.url), { type: "module" });
@@ -26,10 +28,8 @@ async function main(url: string) {
   tf.env().set("WEBGPU_CPU_FORWARD", false);
   const backend = tf.backend();
   if (!(backend instanceof WebGPUBackend)) throw new Error("TensorFlow.js does not use WebGPU");
-  const { buffer: backing, tensorRef: tensor } = tf.square(tf.tensor1d([1, 2, 3, 4])).dataToGPU();
-  if (!backing) throw new Error("the tensor is not on the GPU");
-  await group.allReduce({ buffer: backing, dtype: "f32", count: tensor.size, device: backend.device });
-  const half = await tf.div(tensor, 2).data();
+  const mean: tf.Tensor = await average(tf, group, tf.square(tf.tensor1d([1, 2, 3, 4])));
+  const half = await mean.data();
   await group.close();
 
   const own = [...new Float32Array(copy.getMappedRange())];

@@ -7,6 +7,7 @@ mod world;
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -43,6 +44,8 @@ pub struct Setup {
     /// Each process's port, where that is not as the figures say.
     pub bandwidths: Vec<u64>,
     pub ranks_per_machine: usize,
+    /// How far each process's clock is ahead of the one before.
+    pub skew: Duration,
     pub seed: u64,
 }
 
@@ -56,6 +59,7 @@ impl Setup {
             jitter: Duration::ZERO,
             bandwidths: Vec::new(),
             ranks_per_machine: 1,
+            skew: Duration::from_secs(7),
             seed: 0,
         }
     }
@@ -75,13 +79,17 @@ pub enum Health {
 pub struct Simulator {
     setup: Setup,
     world: World,
+    /// The world's time in nanoseconds, for the nodes.
+    clock: Arc<AtomicU64>,
     hub: Hub,
-    /// These four are by process.
+    /// These five are by process.
     seats: Vec<Seat>,
     pub nodes: Vec<Node>,
     pub health: Vec<Health>,
     /// Bytes of frames that each has been given.
     pub delivered: Vec<usize>,
+    /// The links that each has opened.
+    pub dialled: Vec<usize>,
     /// The founders' first teams.
     teams: Vec<Arc<Team>>,
     /// For each epoch, the process of each rank.
@@ -113,10 +121,12 @@ impl Simulator {
             hub: Hub::new(HubConfig::new(setup.size)).unwrap(),
             setup,
             world,
+            clock: Arc::default(),
             seats: Vec::new(),
             nodes: Vec::new(),
             health: Vec::new(),
             delivered: Vec::new(),
+            dialled: Vec::new(),
             teams: Vec::new(),
             epochs: vec![Vec::new()],
             broken: BTreeSet::new(),
@@ -153,9 +163,12 @@ impl Simulator {
             min_size,
             ..Joining::default()
         })?);
-        self.nodes.push(Node::joining(None));
+        let (clock, skew) = (self.clock.clone(), self.setup.skew * process as u32);
+        let clock = move || skew + Duration::from_nanos(clock.load(Ordering::Relaxed));
+        self.nodes.push(Node::joining(None, Arc::new(clock)));
         self.health.push(Health::Sound);
         self.delivered.push(0);
+        self.dialled.push(0);
         let bandwidth = self.setup.bandwidths.get(process).unwrap_or(&self.world.figures.bandwidth);
         self.world.ports.push(Ports::new(*bandwidth));
         Ok(process)
@@ -227,7 +240,12 @@ impl Simulator {
         while self.world.events.first_key_value().is_some_and(|(&(time, _), _)| time <= end) {
             self.step();
         }
-        self.world.now = end;
+        self.set_time(end);
+    }
+
+    fn set_time(&mut self, now: Duration) {
+        self.world.now = now;
+        self.clock.store(now.as_nanos() as u64, Ordering::Relaxed);
     }
 
     fn run_until<T>(&mut self, mut done: impl FnMut(&mut Self) -> Option<T>) -> T {
@@ -243,7 +261,7 @@ impl Simulator {
 
     fn step(&mut self) {
         let ((now, _), event) = self.world.events.pop_first().expect("there is always a next tick");
-        self.world.now = now;
+        self.set_time(now);
         self.happen(event);
     }
 
@@ -283,6 +301,10 @@ impl Simulator {
             Event::Turn(process) => {
                 self.nodes[process].stir();
                 self.turn(process);
+            }
+            Event::ToHub(process, Some(ToHub::Time(asked))) => {
+                let answer = FromHub::Time(asked, self.world.now.as_nanos() as u64);
+                self.world.control(process, Event::FromHub(process, answer));
             }
             Event::ToHub(process, Some(message)) => self.hub.hear(self.seats[process], message),
             Event::ToHub(process, None) => self.hub.lost(self.seats[process], "its connection closed".into()),
@@ -372,7 +394,10 @@ impl Simulator {
             match action {
                 Action::Tell(message) => self.world.control(process, Event::ToHub(process, Some(message))),
                 Action::Notice(line) => self.notices.push(line),
-                Action::Dial { link, .. } => node.linked(link.to),
+                Action::Dial { link, .. } => {
+                    self.dialled[process] += 1;
+                    node.linked(link.to)
+                }
             }
         }
     }

@@ -123,10 +123,6 @@ impl Driver for Simulated {
         outcome.map_or(Poll::Pending, Poll::Ready)
     }
 
-    fn now(&self) -> Duration {
-        self.simulator().now()
-    }
-
     fn close(&self) -> Closing<'_> {
         self.visit(&mut Node::close);
         self.nudge();

@@ -195,13 +195,9 @@ fn run(seed: u64) -> Vec<&'static str> {
     let record = job.record.borrow();
     for (process, ending) in &record.endings {
         // Nothing that is done to one member may cost another its place. A newcomer can lose its own
-        // if nobody is left to give it the state, or if that takes too long.
+        // if nobody is left to give it the state, or if that or the probe before it takes too long.
         let is_unserved = |error: &Error| {
-            let causes = [
-                "held the group's state",
-                "for its data in call 1, sync",
-                "for its data in call 1, broadcast",
-            ];
+            let causes = ["held the group's state", "for its data in call"];
             !record.served.contains(process) && causes.iter().any(|cause| error.to_string().contains(cause))
         };
         assert!(

@@ -93,7 +93,10 @@ fn below_its_minimum_a_group_keeps_its_input_and_waits_for_newcomers() {
     let synced = block_on(join(stayer.sync(&mut state), leaver.sync(&mut [0])));
     assert!(synced.0.is_ok() && synced.1.is_ok());
     assert!(leaver.all_reduce(&mut [0], Op::Sum).now_or_never().is_none());
-    assert!(matches!(block_on(leaver.sync(&mut [0])), Err(Error::RankFailed { .. })));
+    let error = block_on(leaver.sync(&mut [0])).unwrap_err();
+    // Which of the two depends on whether the hub has answered yet.
+    assert!(matches!(error, Error::RankFailed { .. } | Error::Dropped(_)), "{error:?}");
+    assert!(error.to_string().contains("before the call had ended"), "{error}");
 
     let error = block_on(stayer.all_reduce(&mut values, Op::Sum)).unwrap_err();
     assert_eq!((error, values), (Error::TooFew { size: 1, min_size: 2 }, [4]));

@@ -59,7 +59,7 @@ fn silence_before_the_group_has_formed_is_noticed_at_both_ends() {
     use webccl_core::membership::{self, HubConfig};
     use webccl_core::{Node, wire::FromHub};
     let mut hub = membership::Hub::new(HubConfig::new(2)).unwrap();
-    let mut node = Node::joining(None);
+    let mut node = Node::joining(None, std::sync::Arc::new(Default::default));
     hub.join(Default::default()).unwrap();
     node.hear(hub.poll_message().unwrap().1);
     for _ in 0..60 {
@@ -98,9 +98,7 @@ fn other_sites_are_turned_away() {
     let hub = Hub::start(HubSettings::new(1)).unwrap();
     let host = format!("Host: {}", address(&hub));
     assert!(get(&address(&hub), "/", &host).contains("<title>webccl</title>"));
-    assert!(
-        get(&address(&hub), "/webccl/bindings_bg.wasm", &host).contains("content-type: application/wasm")
-    );
+    assert!(get(&address(&hub), "/webccl/webccl.wasm", &host).contains("content-type: application/wasm"));
     assert!(get(&address(&hub), "/", "Host: rebound.example").starts_with("HTTP/1.1 403"));
     assert!(
         get(&address(&hub), "/ws", &format!("{host}\r\nOrigin: http://other.example"))

@@ -143,6 +143,12 @@ fn the_page_does_what_a_visitor_expects() {
 }
 
 #[test]
+#[ignore = "needs Playwright"]
+fn the_manuals_samples_run() {
+    run_script("manual.test.js");
+}
+
+#[test]
 #[ignore = "installs Vite and TensorFlow.js"]
 fn the_packed_tarball_works_in_a_fresh_project() {
     run_script("package.test.js");

@@ -16,6 +16,7 @@ mod elastic;
 mod faults;
 mod gpu;
 mod hub;
+mod insight;
 mod javascript;
 mod links;
 mod messages;
@@ -25,6 +26,7 @@ mod mistakes;
 mod networks;
 #[cfg(unix)]
 mod processes;
+mod scale;
 mod shaders;
 mod simulated;
 #[cfg(unix)]

@@ -81,6 +81,15 @@ export class Group {
   }
 
   /**
+   * The milliseconds that this rank's calls have waited for each rank, and for the link from it.
+   * @returns {{ forRank: number, forLink: number }[]}
+   */
+  get waits() {
+    const waits = this.#handle.waits();
+    return this.roster.map((_, rank) => ({ forRank: waits[2 * rank], forLink: waits[2 * rank + 1] }));
+  }
+
+  /**
    * Who sent to whom in a call whose root, if any, was rank 0. webccl's page draws this.
    * @param {string} collective
    * @param {Stats} stats

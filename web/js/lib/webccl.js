@@ -56,7 +56,11 @@ export function useModule(module) {
  * @returns {Promise<T>}
  */
 async function enter(joinWith, url = globalThis.location?.href, options) {
-  if (url === undefined) throw new TypeError("outside a page, joining needs the hub's address");
+  if (url === undefined) {
+    const { WEBCCL_URL, RANK } = Reflect.get(globalThis, "process")?.env ?? {};
+    if (!WEBCCL_URL) throw new TypeError("outside a page, joining needs the hub's address, or WEBCCL_URL");
+    return enter(joinWith, WEBCCL_URL, { rank: RANK ? Number(RANK) : undefined, ...options });
+  }
   loading ??= init().catch((error) => {
     loading = undefined;
     throw error;
@@ -74,7 +78,7 @@ async function enter(joinWith, url = globalThis.location?.href, options) {
 
 /**
  * Joins a group, and waits until all its ranks have.
- * @param {string | URL} [url] The hub's address with its token. By default, the page's own.
+ * @param {string | URL} [url] The hub's address with its token. By default the page's own, or WEBCCL_URL.
  * @param {JoinOptions} [options]
  * @returns {Promise<Group>}
  */
@@ -85,7 +89,7 @@ export async function join(url, options = {}) {
 
 /**
  * Joins a group whose members come and go. Its first call must be `sync`.
- * @param {string | URL} [url] The hub's address with its token. By default, the page's own.
+ * @param {string | URL} [url] The hub's address with its token. By default the page's own, or WEBCCL_URL.
  * @param {JoinOptions & { minSize?: number }} [options] Work pauses below `minSize` members, by default 1.
  * @returns {Promise<Elastic>}
  */

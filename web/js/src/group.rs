@@ -33,6 +33,12 @@ impl GroupHandle {
         to_js(&self.0.links())
     }
 
+    /// In milliseconds: for each rank, for it and for its link.
+    pub fn waits(&self) -> Vec<f64> {
+        let waits = self.0.waits().into_iter().flat_map(|waits| [waits.for_rank, waits.for_link]);
+        waits.map(|wait| 1e3 * wait.as_secs_f64()).collect()
+    }
+
     pub fn algorithm(&self) -> JsValue {
         to_js(&self.0.preferences().algorithm)
     }

@@ -86,6 +86,14 @@ export declare class Group {
      */
     get links(): (LinkKind | undefined)[];
     /**
+     * The milliseconds that this rank's calls have waited for each rank, and for the link from it.
+     * @returns {{ forRank: number, forLink: number }[]}
+     */
+    get waits(): {
+        forRank: number;
+        forLink: number;
+    }[];
+    /**
      * Combines all ranks' elements. Every rank ends with the same bits.
      * @param {Buffers} buffers
      * @param {Op} [op]

@@ -62,14 +62,14 @@ export type JoinOptions = {
 export declare function useModule(module: BufferSource | WebAssembly.Module): void;
 /**
  * Joins a group, and waits until all its ranks have.
- * @param {string | URL} [url] The hub's address with its token. By default, the page's own.
+ * @param {string | URL} [url] The hub's address with its token. By default the page's own, or WEBCCL_URL.
  * @param {JoinOptions} [options]
  * @returns {Promise<Group>}
  */
 export declare function join(url?: string | URL, options?: JoinOptions): Promise<Group>;
 /**
  * Joins a group whose members come and go. Its first call must be `sync`.
- * @param {string | URL} [url] The hub's address with its token. By default, the page's own.
+ * @param {string | URL} [url] The hub's address with its token. By default the page's own, or WEBCCL_URL.
  * @param {JoinOptions & { minSize?: number }} [options] Work pauses below `minSize` members, by default 1.
  * @returns {Promise<Elastic>}
  */

@@ -33,6 +33,8 @@ pub struct HubConfig {
     pub timeout: Duration,
     /// A wait this long is worth a line on standard error. 30 s by default.
     pub patience: Duration,
+    /// Whether ranks send spans for a trace.
+    pub traces: bool,
 }
 
 impl HubConfig {
@@ -44,6 +46,7 @@ impl HubConfig {
             inside: None,
             timeout: Duration::from_secs(15),
             patience: Duration::from_secs(30),
+            traces: false,
         }
     }
 }
@@ -257,7 +260,7 @@ impl Hub {
         guest.silent_ticks = 0;
         let Some(rank) = guest.rank else { return };
         match message {
-            ToHub::Pong => return,
+            ToHub::Pong | ToHub::Time(_) | ToHub::Trace { .. } => return,
             ToHub::Regroup { deadline } => self.regroup(rank, deadline),
             ToHub::Quit(cause) => self.unseat(seat, cause),
             _ if self.failure.is_some() => return,

@@ -117,6 +117,7 @@ impl Hub {
             min_size: self.min_size,
             holders: self.seats.iter().filter(|seat| self.guests[seat].has_state).count(),
             steps: self.steps,
+            traces: self.config.traces,
         };
         for rank in 0..self.seats.len() {
             let routes = self.guests[&self.seats[rank]].routes.iter();

@@ -16,6 +16,7 @@ use self::case::Case;
 use self::pages::Pages;
 use crate::cards::Card;
 use crate::tensor::{Device, Memory};
+use crate::words;
 
 const BATCHES: usize = 9;
 const BATCH_SECONDS: f64 = 0.03;
@@ -25,40 +26,26 @@ const BATCH_SECONDS: f64 = 0.03;
 pub struct Bench {
     /// all-reduce, reduce, reduce-scatter, broadcast, all-gather, gather, scatter, all-to-all, barrier, or
     /// send, in which each rank sends to the next and receives from the one before
-    #[arg(value_parser = |name: &str| name.parse::<Collective>().map_err(|_| "see --help for the collectives"))]
+    #[arg(value_parser = words::collective)]
     collective: Collective,
     /// Sizes of the largest buffer that a rank holds; K, M and G are powers of 1024
-    #[arg(long, value_delimiter = ',', default_value = "32,1K,64K,1M,16M", value_parser = parse_size)]
+    #[arg(long, value_delimiter = ',', default_value = "32,1K,64K,1M,16M", value_parser = words::size)]
     bytes: Vec<usize>,
     /// f16, bf16, f32, f64, i8 to i64, u8 to u64, bool
-    #[arg(long, default_value = "f32", value_parser = |name: &str| name.parse::<DType>().map_err(|_| "the types are f16, bf16, f32, f64, i8 to i64, u8 to u64, bool"))]
+    #[arg(long, default_value = "f32", value_parser = words::dtype)]
     dtype: DType,
     /// sum, prod, min, max, avg, and, or, xor
-    #[arg(long, default_value = "sum", value_parser = parse_op)]
+    #[arg(long, default_value = "sum", value_parser = words::op)]
     op: Op,
     /// Where the buffers are
     #[arg(long, value_enum, default_value = "host")]
     memory: Memory,
     /// How the elements travel: exact, or compressed to bf16 or int8
-    #[arg(long, default_value = "exact", value_parser = |name: &str| name.parse::<Wire>().map_err(|_| "the wires are exact, bf16, int8"))]
+    #[arg(long, default_value = "exact", value_parser = words::wire)]
     wire: Wire,
     /// Print a line of JSON for each size
     #[arg(long)]
     json: bool,
-}
-
-pub fn parse_op(name: &str) -> Result<Op, &'static str> {
-    name.parse().map_err(|_| "the operations are sum, prod, min, max, avg, and, or, xor")
-}
-
-fn parse_size(text: &str) -> Result<usize, &'static str> {
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let power =
-        ["", "K", "M", "G"].iter().position(|name| unit.trim_end_matches("iB").eq_ignore_ascii_case(name));
-    let size = power
-        .zip(digits.parse::<usize>().ok())
-        .and_then(|(power, number)| number.checked_mul(1 << (10 * power)));
-    size.ok_or("a size is a whole number, which K, M or G may follow")
 }
 
 #[derive(Serialize)]

@@ -28,7 +28,7 @@ pub struct AllReduce {
     #[arg(short, long)]
     output: String,
     /// sum, prod, min, max, avg, and, or, xor. Means of integers and bools are rounded toward zero
-    #[arg(long, default_value = "sum", value_parser = crate::bench::parse_op)]
+    #[arg(long, default_value = "sum", value_parser = crate::words::op)]
     op: Op,
     /// Where the tensors are reduced
     #[arg(long, value_enum, default_value = "host")]

@@ -64,6 +64,7 @@ impl Run {
 
     async fn launch(self) -> Result<u8> {
         let mut interrupt = Box::pin(system::interrupt()?);
+        system::make_room(self.ranks.into());
         let hub = self.hub.start(self.ranks.into(), self.tabs, self.page.clone())?;
         if self.tabs > 0 || self.page.is_some() || hub.is_exposed() {
             eprintln!("{}", invitation(&hub, self.tabs));

@@ -4,6 +4,8 @@ use std::io;
 
 use tokio::process::{Child, Command};
 
+pub fn make_room(_: usize) {}
+
 pub fn isolate(command: &mut Command) {
     command.kill_on_drop(true);
 }

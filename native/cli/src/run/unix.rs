@@ -2,10 +2,18 @@
 
 use std::io;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, Signal, killpg};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
+
+/// Each rank costs the launcher four descriptors, and the usual soft limit is 1,024, or 256 on macOS.
+pub fn make_room(ranks: usize) {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        setrlimit(Resource::RLIMIT_NOFILE, soft.max(256 + 6 * ranks as u64).min(hard), hard).ok();
+    }
+}
 
 pub fn isolate(command: &mut Command) {
     command.process_group(0);

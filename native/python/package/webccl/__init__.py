@@ -9,7 +9,7 @@
 from ._arrays import Arrays
 from ._calls import Calls, Op, Options, Wire, Work
 from ._elastic import Elastic, Reduced
-from ._group import Group, Member
+from ._group import Group, Member, Waits
 from ._native import VERSION, Error, Stats
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Options",
     "Reduced",
     "Stats",
+    "Waits",
     "Wire",
     "Work",
 ]

@@ -15,6 +15,13 @@ class Member(NamedTuple):
     name: str
 
 
+class Waits(NamedTuple):
+    """The seconds that a rank's calls have waited for one peer to send, and for what was on its way."""
+
+    for_rank: float
+    for_link: float
+
+
 class Group(Calls[Stats], Closing):
     """The ranks that call collectives together, as one of them sees it. Failures raise `webccl.Error`."""
 
@@ -56,6 +63,11 @@ class Group(Calls[Stats], Closing):
     def links(self) -> list[str | None]:
         """What carries this rank's link to each other rank."""
         return self._native.links()
+
+    @property
+    def waits(self) -> list[Waits]:
+        """How long this rank's calls have waited for each rank, and for the link from it."""
+        return [Waits(*waits) for waits in self._native.waits()]
 
     def set_deadline(self, seconds: float | None) -> None:
         """The deadline of this handle's calls that name none. `None` goes back to `WEBCCL_DEADLINE`."""
