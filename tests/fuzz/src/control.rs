@@ -49,7 +49,7 @@ fn damage(text: &mut Vec<u8>, input: &mut Unstructured) -> Result<()> {
         text.splice(start..end, input.arbitrary::<Vec<u8>>()?);
     } else if let Some(digit) = text[start..].iter().position(u8::is_ascii_digit) {
         let len = text[start + digit..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        let number = input.choose(&[0, 1, 2, 3, 4, 255, 1 << 20, u32::MAX.into(), u64::MAX])?;
+        let number = *input.choose(&[0, 1, 2, 3, 4, 255, 1 << 20, u32::MAX.into(), u64::MAX])?;
         text.splice(start + digit..start + digit + len, number.to_string().into_bytes());
     }
     Ok(())
