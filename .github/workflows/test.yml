@@ -30,7 +30,8 @@ jobs:
       - if: matrix.adapter == 'lavapipe'
         run: sudo apt-get update && sudo apt-get install -y mesa-vulkan-drivers libvulkan1
       - run: cargo run --locked --bin webccl -- info --check
-      # All that needs no browser, root or CUDA compiler.
+      # All that needs no browser, root, CUDA compiler or GNU tools.
       - run: >
           cargo test --locked --workspace --exclude webccl-python --exclude webccl-manual --
-          --skip browser:: --skip tab_faults:: --skip a_tab --skip networks:: --skip cuda::
+          --skip browser:: --skip tab_faults:: --skip a_tab --skip a_page_that_other_machines
+          --skip networks:: --skip shared_memory_is_private --skip cuda:: --skip bundle::

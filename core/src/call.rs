@@ -1,7 +1,5 @@
-//! What a rank asks for, what ranks compare, and what comes back.
+//! What a rank asks for and what comes back.
 
-use std::collections::BTreeSet;
-use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +7,7 @@ use strum::{Display, EnumString, FromRepr, VariantArray};
 
 use crate::Rank;
 use crate::algorithms::Algorithm;
-use crate::arithmetic::{DType, OpKind, Operator, Wire};
+use crate::arithmetic::{Operator, Wire};
 use crate::memory::OwnedBuffers;
 
 /// The kinds of call.
@@ -30,18 +28,28 @@ use crate::memory::OwnedBuffers;
 )]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u8)]
-#[allow(missing_docs)]
 pub enum Collective {
+    /// Every rank gets all ranks' elements, combined.
     AllReduce,
+    /// The root gets all ranks' elements, combined.
     Reduce,
+    /// Each rank gets its share of all ranks' elements, combined.
     ReduceScatter,
+    /// Every rank gets the root's elements.
     Broadcast,
+    /// Every rank gets all ranks' shares.
     AllGather,
+    /// The root gets all ranks' shares.
     Gather,
+    /// Each rank gets its share of the root's elements.
     Scatter,
+    /// Each rank gets its share of every rank's elements.
     AllToAll,
+    /// Ends when every rank has begun it.
     Barrier,
+    /// A message to one rank.
     Send,
+    /// The other end of a message.
     Receive,
 }
 
@@ -112,129 +120,6 @@ impl Request {
             algorithm: None,
             channels: None,
         }
-    }
-}
-
-/// Everything about a call on which ranks must agree. Every frame carries it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Signature {
-    /// The kind of call. Both ends of a message say `Send`.
-    pub collective: Collective,
-    /// The type of the elements.
-    pub dtype: DType,
-    /// The operation of a reducing collective.
-    pub op: Option<OpKind>,
-    /// A scaled sum's factor, as bits, or the fingerprint of a custom operation's name.
-    pub op_detail: u64,
-    /// Elements in the whole buffer; 0 where counts are compared pair by pair.
-    pub count: u64,
-    /// The fingerprint of uneven counts and of a list's lengths; 0 when there are none.
-    pub shape: u64,
-    /// The root, or a message's tag.
-    pub root: u32,
-    /// How the elements travel.
-    pub wire: Wire,
-    /// The algorithm, which with `channels` names the schedule.
-    pub algorithm: Algorithm,
-    /// The number of rings.
-    pub channels: u8,
-    /// Elements in a full segment: a power of two.
-    pub segment_len: u32,
-}
-
-impl fmt::Display for Signature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { collective, dtype, count, root, algorithm, channels, .. } = *self;
-        match collective {
-            Collective::Barrier => return f.write_str(if root == 1 { "sync" } else { "barrier" }),
-            _ if collective.is_message() => write!(f, "{count} {dtype} with tag {root}")?,
-            _ if collective.counts_pairwise() => write!(f, "{collective} of {dtype}")?,
-            _ => write!(f, "{collective} of {count} {dtype}")?,
-        }
-        if self.shape != 0 {
-            write!(f, " in lengths with fingerprint {:08x}", self.shape as u32)?;
-        }
-        match self.op {
-            Some(OpKind::ScaledSum) => write!(f, ", sum scaled by {}", f64::from_bits(self.op_detail))?,
-            Some(OpKind::Custom) => write!(f, ", custom operation {:08x}", self.op_detail as u32)?,
-            Some(op) => write!(f, ", {op}")?,
-            None => {}
-        }
-        if collective.has_root() {
-            write!(f, ", root {root}")?;
-        }
-        if self.wire != Wire::Exact {
-            write!(f, ", as {} on the wire", self.wire)?;
-        }
-        match channels {
-            _ if collective.is_message() => Ok(()),
-            0 | 1 => write!(f, " ({algorithm})"),
-            _ => write!(f, " ({algorithm}, {channels} channels)"),
-        }
-    }
-}
-
-/// The ranks that make calls together: the whole group, or a sub-group.
-#[derive(Debug)]
-pub struct Team {
-    pub(crate) epoch: u32,
-    pub(crate) id: u64,
-    pub(crate) rank: Rank,
-    /// Each member's rank in the whole group.
-    pub(crate) members: Vec<Rank>,
-}
-
-impl Team {
-    pub(crate) const WHOLE: u64 = 0;
-    pub(crate) const ALONE: u64 = 1;
-
-    pub(crate) fn whole(epoch: u32, rank: Rank, size: usize) -> Self {
-        Self { epoch, id: Self::WHOLE, rank, members: (0..size).collect() }
-    }
-
-    /// This rank's number in the team.
-    pub fn rank(&self) -> Rank {
-        self.rank
-    }
-
-    /// Each member's rank in the whole group, in the team's order.
-    pub fn members(&self) -> &[Rank] {
-        &self.members
-    }
-
-    /// The team of this rank alone.
-    pub fn alone(&self) -> Self {
-        Self { id: Self::ALONE, rank: 0, members: vec![self.members[self.rank]], ..*self }
-    }
-
-    /// The members with this rank's colour, ordered by key. `choices` holds each member's colour and
-    /// key. `call` is the number of the call that gathered them, which tells two equal splits apart.
-    pub fn split(&self, call: u64, choices: &[[i64; 2]]) -> Self {
-        let [colour, _] = choices[self.rank];
-        let mut chosen: Vec<_> = (0..choices.len()).filter(|&rank| choices[rank][0] == colour).collect();
-        chosen.sort_by_key(|&rank| choices[rank][1]);
-        Self {
-            epoch: self.epoch,
-            id: crate::fingerprint([self.id, call, colour as u64]),
-            rank: chosen.iter().take_while(|&&rank| rank != self.rank).count(),
-            members: chosen.iter().map(|&rank| self.members[rank]).collect(),
-        }
-    }
-
-    /// The team of `ranks`, in that order. `name` tells two teams of the same ranks apart.
-    pub fn subset(&self, name: &str, ranks: &[Rank]) -> Result<Self, String> {
-        let size = self.members.len();
-        if ranks.iter().filter(|&&rank| rank < size).collect::<BTreeSet<_>>().len() != ranks.len() {
-            return Err(format!("a sub-group needs different ranks below {size}, not {ranks:?}"));
-        }
-        let rank = ranks.iter().position(|&rank| rank == self.rank);
-        let words = [self.id, 0, ranks.len() as u64].into_iter().chain(ranks.iter().map(|&rank| rank as u64));
-        Ok(Self {
-            epoch: self.epoch,
-            id: crate::fingerprint(words.chain(name.bytes().map(u64::from))),
-            rank: rank.ok_or_else(|| format!("rank {} is not in the sub-group {ranks:?}", self.rank))?,
-            members: ranks.iter().map(|&rank| self.members[rank]).collect(),
-        })
     }
 }
 

@@ -10,10 +10,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call failed. Ranks are numbered as in the whole group, also for calls on a sub-group.
 ///
 /// After [`Error::Refused`] on all ranks the group is still usable. Every other error ends it on every rank,
-/// until the ranks recover.
+/// until the ranks recover. The last text in such an error ends with the rank's last calls, on lines of their own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the messages explain the fields")]
 pub enum Error {
     /// The call's arguments make no sense, and nothing was sent. If other ranks go ahead with the call,
     /// the group fails.
@@ -26,35 +25,87 @@ pub enum Error {
 
     /// Ranks made different calls. Calls are numbered from 1 in each group.
     #[error("ranks disagree on call {call}: {}{history}", describe(calls))]
-    Mismatch { call: u64, calls: Vec<(Rank, Signature)>, history: String },
+    Mismatch {
+        /// The call's number.
+        call: u64,
+        /// Each rank's call, as far as it is known.
+        calls: Vec<(Rank, Signature)>,
+        /// This rank's last calls, as text.
+        history: String,
+    },
 
-    /// A call took longer than its deadline. `late` has the ranks that held it up, if any did.
+    /// A call took longer than its deadline.
     #[error("rank {rank} waited more than {after:?} for {} in {call}", if late.is_empty() { "its data".into() } else { name_ranks(late) })]
-    Deadline { rank: Rank, after: Duration, late: Vec<Rank>, call: String },
+    Deadline {
+        /// The rank whose deadline it was.
+        rank: Rank,
+        /// The deadline.
+        after: Duration,
+        /// The ranks that held the call up.
+        late: Vec<Rank>,
+        /// The call, in words.
+        call: String,
+    },
 
     /// What one rank sent is not what another was ready to receive.
     #[error("rank {sender} sent {sent} but rank {receiver} expected {expected}")]
-    Unexpected { sender: Rank, sent: String, receiver: Rank, expected: String },
+    Unexpected {
+        /// The rank that sent.
+        sender: Rank,
+        /// What it sent, in words.
+        sent: String,
+        /// The rank that received.
+        receiver: Rank,
+        /// What it was ready for, in words.
+        expected: String,
+    },
 
     /// A rank's process or tab ended, or it stopped answering.
     #[error("rank {rank} was lost: {cause}")]
-    RankLost { rank: Rank, cause: String },
+    RankLost {
+        /// The lost rank.
+        rank: Rank,
+        /// How its loss showed.
+        cause: String,
+    },
 
     /// A rank could not do its part, and said why.
     #[error("rank {rank} failed: {cause}")]
-    RankFailed { rank: Rank, cause: String },
+    RankFailed {
+        /// The rank that failed.
+        rank: Rank,
+        /// What it said.
+        cause: String,
+    },
 
     /// A rank closed the group while another still needed it.
     #[error("rank {rank} closed the group {detail}")]
-    ClosedEarly { rank: Rank, detail: String },
+    ClosedEarly {
+        /// The rank that left.
+        rank: Rank,
+        /// What it was still needed for.
+        detail: String,
+    },
 
     /// The link between two live ranks broke, or carried something that makes no sense.
     #[error("rank {rank} lost its link to rank {peer}: {cause}")]
-    LinkLost { rank: Rank, peer: Rank, cause: String },
+    LinkLost {
+        /// The end that noticed.
+        rank: Rank,
+        /// The other end.
+        peer: Rank,
+        /// What happened.
+        cause: String,
+    },
 
-    /// The hub went away. `inside` is the rank whose process it ran in.
+    /// The hub went away.
     #[error("the hub{} was lost: {cause}", inside.map(|rank| format!(", inside rank {rank},")).unwrap_or_default())]
-    HubLost { inside: Option<Rank>, cause: String },
+    HubLost {
+        /// The rank in whose process it ran, if any.
+        inside: Option<Rank>,
+        /// How its loss showed.
+        cause: String,
+    },
 
     /// The group has given up on this rank, which can only join again as a newcomer.
     #[error("this rank was dropped from the group: {0}")]
@@ -62,7 +113,12 @@ pub enum Error {
 
     /// An elastic group has shrunk below its minimum. The input is kept, and `sync` waits for newcomers.
     #[error("the elastic group needs {min_size} ranks, but has {size}")]
-    TooFew { size: usize, min_size: usize },
+    TooFew {
+        /// The members that are left.
+        size: usize,
+        /// The minimum.
+        min_size: usize,
+    },
 
     /// This rank has closed the group.
     #[error("the group is closed")]
@@ -76,6 +132,7 @@ impl Error {
     }
 
     /// Whether it only means that members have gone, which an elastic group takes in its stride.
+    #[doc(hidden)]
     pub fn is_churn(&self) -> bool {
         matches!(
             self,

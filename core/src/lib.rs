@@ -1,4 +1,4 @@
-//! The part of webccl that has no sockets, clock, threads or GPU.
+//! The part of webccl that has no sockets, threads, GPU or clock of its own.
 //!
 //! A [`Request`] is planned into a [`schedule`], which the executor replays segment by segment.
 //! [`Node`] wraps the executor and the rank's side of [`membership`]: a driver feeds it frames and
@@ -19,14 +19,17 @@ mod meter;
 mod node;
 pub mod plan;
 pub mod schedule;
+mod signature;
+mod team;
 pub mod wire;
 
-pub use call::{CallId, Collective, Outcome, ReducedOn, Request, Signature, Stats, Team};
-pub use driver::{Closing, Driver};
+pub use call::{CallId, Collective, Outcome, ReducedOn, Request, Stats};
+pub use driver::{Closing, Driver, Links, Turn};
 pub use error::{Error, Result};
-pub use executor::{Links, Turn};
 pub use meter::{Clock, Waits};
 pub use node::{Action, LinkKind, Node};
+pub use signature::Signature;
+pub use team::Team;
 
 /// A participant's number in its group, from 0.
 pub type Rank = usize;

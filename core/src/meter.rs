@@ -1,15 +1,16 @@
 //! Where a rank's time goes: whom it waits for, and on request, a trace of all that it does.
 //!
-//! Times are nanoseconds on the hub's clock, and each frame says when it was sent. That splits a wait into
-//! the part before the peer had sent its frame and the part that the frame spent on its way.
+//! Each frame says when it was sent. That splits a wait into the part before the peer had sent its frame and the
+//! part that the frame spent on its way. Times are in nanoseconds, and are put on the hub's clock as they leave.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Rank;
-use crate::wire::{Activity, Span};
+use crate::wire::{Activity, Span, Welcome};
 
-/// Spans that are kept between two ticks, which bounds what a trace costs in memory and traffic.
+/// The spans in one report of each rank, together and apiece. They bound what a trace costs the hub.
+const GROUP_SPANS: usize = 1 << 17;
 const MOST_SPANS: usize = 1 << 14;
 
 /// A shorter wait is not worth a span.
@@ -39,40 +40,59 @@ pub(crate) struct Meter {
     busy_since: u64,
     /// By rank, as far as any was waited for.
     pub waits: Vec<Waits>,
-    /// Since the last tick, if the hub writes a trace.
+    /// Since the last report, if the hub writes a trace.
     spans: Option<Vec<Span>>,
+    most_spans: usize,
+    /// Whether the hub has yet to say the time, and so may not have come to the last report.
+    pub is_unanswered: bool,
 }
 
 impl Meter {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, correction: 0, idle_since: None, busy_since: 0, waits: Vec::new(), spans: None }
+        Self {
+            clock,
+            correction: 0,
+            idle_since: None,
+            busy_since: 0,
+            waits: Vec::new(),
+            spans: None,
+            most_spans: 0,
+            is_unanswered: false,
+        }
     }
 
     /// For a new epoch, whose ranks are others.
-    pub fn renewed(&self, traces: bool) -> Self {
-        Self { correction: self.correction, spans: traces.then(Vec::new), ..Self::new(self.clock.clone()) }
+    pub fn renewed(&self, group: &Welcome) -> Self {
+        let most_spans = (GROUP_SPANS / group.entries.len().max(1)).min(MOST_SPANS);
+        Self {
+            correction: self.correction,
+            spans: group.traces.then(Vec::new),
+            most_spans,
+            ..Self::new(self.clock.clone())
+        }
     }
 
-    pub fn uncorrected(&self) -> u64 {
+    pub fn now(&self) -> u64 {
         (self.clock)().as_nanos() as u64
-    }
-
-    fn now(&self) -> u64 {
-        self.uncorrected().wrapping_add(self.correction)
     }
 
     /// The hub's clock showed `shown` at some moment since `asked`. Ranks on its machine agree with it
     /// exactly, so a clock is changed only if it is provably wrong.
     pub fn synchronise(&mut self, asked: u64, shown: u64) {
-        let round_trip = self.uncorrected().saturating_sub(asked);
+        let round_trip = self.now().saturating_sub(asked);
         if shown.wrapping_sub(asked.wrapping_add(self.correction)) > round_trip {
             self.correction = shown.wrapping_sub(asked + round_trip / 2);
-            self.idle_since = None;
         }
+        self.is_unanswered = false;
     }
 
-    pub fn stamp(&self) -> u32 {
-        (self.now() / STAMP) as u32
+    pub fn stamp(&self, time: u64) -> u32 {
+        (time.wrapping_add(self.correction) / STAMP) as u32
+    }
+
+    /// Whether [`Meter::arrived`] has anything to do.
+    pub fn is_watching(&self) -> bool {
+        self.idle_since.is_some() || self.spans.is_some()
     }
 
     /// Notes whether there are calls, and none of them can move.
@@ -82,11 +102,8 @@ impl Meter {
 
     /// Books a frame that a call may have waited for.
     pub fn arrived(&mut self, from: Rank, stamp: u32, call: u64, bytes: usize) {
-        if self.idle_since.is_none() && self.spans.is_none() {
-            return;
-        }
         let now = self.now();
-        let on_its_way = ((now / STAMP) as u32).wrapping_sub(stamp).cast_signed().max(0) as u64 * STAMP;
+        let on_its_way = self.stamp(now).wrapping_sub(stamp).cast_signed().max(0) as u64 * STAMP;
         let sent = now.saturating_sub(on_its_way);
         if let Some(since) = self.idle_since.take() {
             self.waits.resize(self.waits.len().max(from + 1), Waits::default());
@@ -125,15 +142,21 @@ impl Meter {
     fn push(&mut self, span: Span) {
         let Some(spans) = &mut self.spans else { return };
         let Span(.., end) = span;
-        match spans.get_mut(MOST_SPANS) {
+        match spans.get_mut(self.most_spans) {
             Some(Span(.., gap_end)) => *gap_end = end,
-            None => {
-                spans.push(if spans.len() < MOST_SPANS { span } else { Span(Activity::Gap, 0, 0, end, end) })
-            }
+            None => spans.push(if spans.len() < self.most_spans {
+                span
+            } else {
+                Span(Activity::Gap, 0, 0, end, end)
+            }),
         }
     }
 
     pub fn take_spans(&mut self) -> Option<Vec<Span>> {
-        self.spans.as_mut().filter(|spans| !spans.is_empty()).map(std::mem::take)
+        let mut spans = std::mem::take(self.spans.as_mut().filter(|spans| !spans.is_empty())?);
+        for Span(.., start, end) in &mut spans {
+            [*start, *end] = [*start, *end].map(|time| time.wrapping_add(self.correction));
+        }
+        Some(spans)
     }
 }

@@ -36,8 +36,7 @@ struct Guard<D: AsRef<dyn Driver>> {
 impl<D: AsRef<dyn Driver>> Drop for Guard<D> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
-            self.driver.as_ref().with_node(|node| node.abandon(id));
-            self.driver.as_ref().nudge();
+            self.driver.as_ref().prompt(|node| node.abandon(id));
         }
     }
 }
@@ -88,8 +87,7 @@ impl<'g, B: Buffers> Call<'g, B> {
     {
         let Self { guard, team, request, buffers } = self;
         let (driver, request) = (guard.driver.clone(), request.expect(BEGUN));
-        let id = driver.with_node(|node| node.begin_owned(team, &request, Box::new(buffers)));
-        driver.nudge();
+        let id = driver.prompt(|node| node.begin_owned(team, &request, Box::new(buffers)));
         Pending { guard: Guard { driver, id: Some(id) }, buffers: PhantomData }
     }
 }
@@ -133,14 +131,8 @@ impl<B: Buffers + 'static> Pending<B> {
     /// Polls the call without lending this thread to it, and so returns at once.
     pub fn poll_idle(&mut self, context: &mut Context) -> Poll<<Self as Future>::Output> {
         let id = self.guard.id.expect("a call is not polled after its end");
-        let outcome = self.guard.driver.with_node(|node| {
-            let outcome = node.take_outcome(id);
-            if outcome.is_none() {
-                node.watch(id, context.waker());
-            }
-            outcome
-        });
-        outcome.map_or(Poll::Pending, |outcome| self.end(outcome))
+        let outcome = ready!(self.guard.driver.with_node(|node| node.poll_outcome(id, context.waker())));
+        self.end(outcome)
     }
 
     fn end(&mut self, outcome: Outcome) -> Poll<<Self as Future>::Output> {

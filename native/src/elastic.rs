@@ -61,8 +61,7 @@ struct InStep(Option<Arc<dyn Driver>>);
 impl Drop for InStep {
     fn drop(&mut self) {
         if let Some(driver) = &self.0 {
-            driver.with_node(|node| node.quit("it dropped an elastic call before the call had ended"));
-            driver.nudge();
+            driver.prompt(|node| node.quit("it dropped an elastic call before the call had ended"));
         }
     }
 }
@@ -94,6 +93,7 @@ impl Elastic {
         Self::on(settings.start(Some(min_size))?, deadline).await
     }
 
+    /// The elastic group of a driver's node, once this rank is in it.
     #[doc(hidden)]
     pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
         let group = Group::on(driver, deadline).await?;
@@ -207,8 +207,7 @@ impl Group {
             Err(refusal @ Error::Refused(_)) => Err(refusal),
             Err(_) => Ok(None),
             Ok(value) => {
-                self.driver.with_node(|node| node.vote(is_sync, self.deadline));
-                self.driver.nudge();
+                self.driver.prompt(|node| node.vote(is_sync, self.deadline));
                 Ok(self.driver.until(|node, waker| node.poll_vote(waker)).await.map(|admits| (value, admits)))
             }
         }
@@ -220,9 +219,7 @@ impl Group {
     }
 
     fn quit(&self, cause: &str) -> Error {
-        let error = self.driver.with_node(|node| node.quit(cause));
-        self.driver.nudge();
-        error
+        self.driver.prompt(|node| node.quit(cause))
     }
 }
 

@@ -278,8 +278,7 @@ impl Group {
 
     /// The group of the next epoch.
     pub(crate) async fn next(&self) -> Result<Self> {
-        self.driver.with_node(|node| node.regroup(&self.team, self.deadline));
-        self.driver.nudge();
+        self.driver.prompt(|node| node.regroup(&self.team, self.deadline));
         Self::formed(self.driver.clone(), self.deadline, self.reading).await
     }
 
@@ -292,9 +291,7 @@ impl Group {
 
     /// Ends the whole group, with an error that names this rank and `cause`. Returns the group's error.
     pub fn abort(&self, cause: impl fmt::Display) -> Error {
-        let error = self.driver.with_node(|node| node.abort(&cause.to_string()));
-        self.driver.nudge();
-        error
+        self.driver.prompt(|node| node.abort(&cause.to_string()))
     }
 
     /// Leaves, once this rank's background calls have ended and the other ranks have finished the calls

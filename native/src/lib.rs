@@ -22,17 +22,7 @@ mod probe;
 mod settings;
 
 #[cfg(not(target_arch = "wasm32"))]
-mod driver;
-#[cfg(not(target_arch = "wasm32"))]
-mod hub;
-#[cfg(not(target_arch = "wasm32"))]
-mod launchers;
-#[cfg(not(target_arch = "wasm32"))]
-mod machine;
-#[cfg(not(target_arch = "wasm32"))]
-mod rendezvous;
-#[cfg(not(target_arch = "wasm32"))]
-mod socket;
+mod system;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
@@ -40,13 +30,11 @@ pub use call::{Call, Failed, Pending};
 pub use elastic::{Elastic, Reduced, Synced};
 pub use group::{Group, Recovered};
 pub use half::{bf16, f16};
-#[cfg(not(target_arch = "wasm32"))]
-pub use hub::{Hub, HubSettings};
-#[cfg(not(target_arch = "wasm32"))]
-pub use rendezvous::Rendezvous;
 pub use settings::Settings;
+#[cfg(not(target_arch = "wasm32"))]
+pub use system::{hub::Hub, hub::HubSettings, rendezvous::Rendezvous};
 pub use webccl_core::algorithms::Algorithm;
-pub use webccl_core::arithmetic::{CustomOp, DType, Element, Op, Operator, Wire};
+pub use webccl_core::arithmetic::{CustomOp, DType, Element, Op, OpKind, Operator, Wire};
 pub use webccl_core::memory::{Buffer, Buffers, Fused, Replicas, Untyped};
 pub use webccl_core::plan::{Figures, Preferences};
 pub use webccl_core::wire::Member;

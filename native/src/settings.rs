@@ -46,7 +46,7 @@ impl Settings {
     /// What the environment says: natively its variables, and in a browser the page's address.
     pub fn from_env() -> Result<Self> {
         #[cfg(not(target_arch = "wasm32"))]
-        return crate::launchers::settings();
+        return crate::system::launchers::settings();
         #[cfg(target_arch = "wasm32")]
         Ok(Self { url: webccl_web::page_url(), ..Self::default() })
     }
@@ -56,7 +56,7 @@ impl Settings {
     pub fn at(rendezvous: crate::Rendezvous, rank: Rank, size: usize) -> Result<Self> {
         let place =
             Self { rendezvous: Some(rendezvous), rank: Some(rank), size: Some(size), ..Self::default() };
-        crate::launchers::tuned(place)
+        crate::system::launchers::tuned(place)
     }
 
     pub(crate) fn start(self, min_size: Option<usize>) -> Result<Arc<dyn Driver>> {
@@ -76,7 +76,7 @@ impl Settings {
         }
         let joining = Joining { rank, size, name, machine, preferences, min_size, ..Joining::default() };
         #[cfg(not(target_arch = "wasm32"))]
-        let driver = crate::driver::Driver::start(self, joining);
+        let driver = crate::system::driver::Driver::start(self, joining);
         #[cfg(target_arch = "wasm32")]
         let driver = webccl_web::Driver::start(self.url.as_deref(), self.insecure, joining, self.kernels);
         Ok(Arc::new(driver?))

@@ -15,7 +15,10 @@ test("the package", async (context) => {
   }
   cpSync(`${import.meta.dirname}/project`, cwd, { recursive: true });
   const [, sample] = samples().find(([, code]) => code.includes("tf."));
-  writeFileSync(`${cwd}/sample.js`, `export async function average(tf, group, gradient) { ${sample} return tensorRef; }`);
+  writeFileSync(
+    `${cwd}/sample.js`,
+    `export async function average(tf, group, gradient) { ${sample} return tensorRef; }`,
+  );
   const tarball = run("npm", "pack", "--silent", `${import.meta.dirname}/../../www/pkg`);
   run("npm", "install", "--no-audit", "--no-fund", `./${tarball}`);
 

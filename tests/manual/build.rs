@@ -36,6 +36,6 @@ fn main() {
             writeln!(tests, "#[allow(unused)] mod {page}_line_{number} {{ {test} }}").unwrap();
         }
     }
-    writeln!(tests, "const SHELL: &[&str] = &{shell:?};").unwrap();
+    writeln!(tests, "#[cfg(unix)] const SHELL: &[&str] = &{shell:?};").unwrap();
     std::fs::write(Path::new(&std::env::var_os("OUT_DIR").unwrap()).join("samples.rs"), tests).unwrap();
 }

@@ -135,12 +135,7 @@ impl webccl_core::Driver for Driver {
         if let Some(buffers) = lent {
             self.0.turn(Some((id, buffers)), &mut |_, _| {});
         }
-        let node = &mut self.0.state.borrow_mut().node;
-        let outcome = node.take_outcome(id);
-        if outcome.is_none() {
-            node.watch(id, waker);
-        }
-        outcome.map_or(Poll::Pending, Poll::Ready)
+        self.0.state.borrow_mut().node.poll_outcome(id, waker)
     }
 
     fn close(&self) -> Closing<'_> {

@@ -4,7 +4,6 @@
 //! owner reduces all contributions in one kernel, so nothing travels in a wider type.
 
 use super::{Algorithm, Cost, Recipe};
-use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Lane, Place, Schedule};
 
 const fn recipe(schedule: fn(&Place) -> Schedule, cost: fn(&Place) -> Cost) -> Recipe {
@@ -31,7 +30,7 @@ fn lane(place: &Place, phases: &[fn(&Place, &mut Lane)]) -> Schedule {
 
 fn reduce_scatter(place: &Place, lane: &mut Lane) {
     place.others().for_each(|owner| lane.send(owner, owner));
-    let sources = (0..place.size).map(|rank| if rank == place.rank { Own } else { Peer(rank) });
+    let sources = (0..place.size).map(|rank| place.source(rank));
     lane.reduce(place.rank, sources, true);
 }
 

@@ -5,7 +5,6 @@
 
 use super::{Algorithm, Cost, Recipe};
 use crate::Rank;
-use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Chunk, Lane, Place, Schedule};
 
 pub const ALL_REDUCE: Recipe = Recipe { algorithm: Algorithm::Hierarchical, schedule, cost };
@@ -16,7 +15,7 @@ fn schedule(place: &Place) -> Schedule {
     let delegate = |chunk: Chunk, machine: &Vec<Rank>| machine[chunk % machine.len()];
     let owner = |chunk: Chunk| delegate(chunk, &place.machines[chunk / widest]);
     let delegates = |chunk: Chunk| place.machines.iter().map(move |machine| delegate(chunk, machine));
-    let source = |rank: Rank| if rank == me { Own } else { Peer(rank) };
+    let source = |rank: Rank| place.source(rank);
 
     let chunks = 0..widest * place.machines.len();
     let (mine, neighbours): (Vec<_>, Vec<_>) = chunks.partition(|&chunk| delegate(chunk, home) == me);

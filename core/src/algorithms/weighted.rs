@@ -4,18 +4,13 @@
 
 use super::Cost;
 use crate::Rank;
-use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Lane, Place, Schedule};
 
 pub fn schedule(place: &Place, owners: &[Rank]) -> Schedule {
     let lane = |(chunk, &owner)| {
         let mut lane = Lane::default();
         if owner == place.rank {
-            lane.reduce(
-                chunk,
-                (0..place.size).map(|rank| if rank == owner { Own } else { Peer(rank) }),
-                true,
-            );
+            lane.reduce(chunk, (0..place.size).map(|rank| place.source(rank)), true);
             place.others().for_each(|other| lane.send(chunk, other));
         } else {
             lane.send(chunk, owner);

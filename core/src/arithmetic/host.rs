@@ -30,7 +30,7 @@ struct Job<'a> {
 impl Kernel {
     /// Folds `sources` from left to right into `target`. `finish` gives the number of contributions if
     /// this fold completes them. Fails only if a custom operation does.
-    pub fn reduce(
+    pub(crate) fn reduce(
         &self,
         sources: &[Operand],
         target: &mut [u8],

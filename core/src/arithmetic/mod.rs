@@ -13,10 +13,10 @@ use strum::{Display, EnumString, FromRepr, VariantArray};
 
 pub use compression::Wire;
 pub use custom::CustomOp;
-pub use host::Operand;
+pub(crate) use host::Operand;
 
 /// The most buffers that can contribute to one result. Accumulators are sized for it.
-pub const MAX_CONTRIBUTIONS: u32 = (1 << 15) - 1;
+pub(crate) const MAX_CONTRIBUTIONS: u32 = (1 << 15) - 1;
 
 /// The type of a buffer's elements.
 #[derive(
@@ -38,20 +38,32 @@ pub const MAX_CONTRIBUTIONS: u32 = (1 << 15) - 1;
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 #[repr(u8)]
-#[allow(missing_docs)]
 pub enum DType {
+    /// IEEE 754 half precision.
     F16,
+    /// The upper half of an `f32`.
     Bf16,
+    /// `f32`.
     F32,
+    /// `f64`.
     F64,
+    /// `i8`.
     I8,
+    /// `i16`.
     I16,
+    /// `i32`.
     I32,
+    /// `i64`.
     I64,
+    /// `u8`.
     U8,
+    /// `u16`.
     U16,
+    /// `u32`.
     U32,
+    /// `u64`.
     U64,
+    /// A byte that is 0 or 1.
     Bool,
 }
 
@@ -142,17 +154,26 @@ pub enum Op {
 )]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u8)]
-#[allow(missing_docs)]
 pub enum OpKind {
+    /// [`Op::Sum`].
     Sum,
+    /// [`Op::Prod`].
     Prod,
+    /// [`Op::Min`].
     Min,
+    /// [`Op::Max`].
     Max,
+    /// [`Op::Avg`].
     Avg,
+    /// [`Op::And`].
     And,
+    /// [`Op::Or`].
     Or,
+    /// [`Op::Xor`].
     Xor,
+    /// [`Op::ScaledSum`].
     ScaledSum,
+    /// A [`CustomOp`].
     Custom,
 }
 
@@ -170,9 +191,10 @@ impl OpKind {
 
 /// What a reducing call takes: an [`Op`] or a [`CustomOp`].
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub enum Operator {
+    /// One of webccl's.
     BuiltIn(Op),
+    /// One of the caller's.
     Custom(CustomOp),
 }
 
@@ -208,7 +230,7 @@ impl Operator {
 
 /// What the bytes of a source or a result hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
+pub(crate) enum Encoding {
     /// Elements of the buffer's type.
     Raw,
     /// Elements of the accumulator's type.
@@ -265,12 +287,12 @@ impl Kernel {
     }
 
     /// Bytes in one element of a partial result.
-    pub fn partial_size(&self) -> usize {
+    pub(crate) fn partial_size(&self) -> usize {
         self.op.partial_size(self.dtype)
     }
 
     /// The bytes of `count` elements.
-    pub fn bytes(&self, encoding: Encoding, count: usize) -> usize {
+    pub(crate) fn bytes(&self, encoding: Encoding, count: usize) -> usize {
         match encoding {
             Encoding::Raw => count * self.dtype.size(),
             Encoding::Partial => count * self.partial_size(),

@@ -66,7 +66,8 @@ impl Flow {
         peer.lent -= credit;
         peer.frames_sent += 1;
         let mut header = header;
-        (header.epoch, header.credit, header.sent_at) = (self.epoch, credit as u32, self.meter.stamp());
+        (header.epoch, header.credit, header.sent_at) =
+            (self.epoch, credit as u32, self.meter.stamp(self.meter.now()));
         links.send(to, bytemuck::bytes_of(&header), payload);
     }
 

@@ -8,52 +8,31 @@ mod ledger;
 mod mailbox;
 mod pass;
 mod pool;
+mod resources;
 mod step;
 
 use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
-use std::task::Waker;
 
 use smallvec::SmallVec;
 
 use self::admission::{Admission, Class};
 pub(crate) use self::call::Call;
-use self::call::Progress;
 use self::flow::Flow;
 use self::ledger::Log;
 use self::mailbox::{Mailbox, Offer, Posted};
 use self::pool::Pool;
-use crate::memory::staging::{Job, Staging};
-use crate::memory::{Buffers, DeviceMemory, Memories, OwnedBuffers};
+use self::resources::{Early, Resources, Ticket, Work};
+use crate::memory::staging::Staging;
+use crate::memory::{Buffers, Memories, OwnedBuffers};
 use crate::meter::Meter;
-use crate::plan::program::ValueId;
 use crate::plan::{Measurement, Plan, Planner};
 use crate::wire::{Activity, Answer, Header, Key, Kind};
-use crate::{CallId, Collective, Error, Outcome, Rank, Request, Signature, Stats, Team};
+use crate::{CallId, Collective, Error, Links, Outcome, Rank, Request, Signature, Stats, Team, Turn};
 
 /// A send is refused beyond this many calls with its receiver, which keeps a little for each.
 const MAX_UNFINISHED: usize = 4096;
-
-/// A driver's links to the other ranks. Each is an ordered path for frames.
-pub trait Links {
-    /// Whether the link is open and can take a payload of `len` bytes without its backlog growing.
-    fn has_room(&mut self, to: Rank, len: usize) -> bool;
-    /// Sends a frame, or keeps it until it can. Only small frames are sent without room.
-    fn send(&mut self, to: Rank, header: &[u8], payload: &[u8]);
-    /// Whether all that was sent has left the process.
-    fn is_drained(&mut self, to: Rank) -> bool;
-}
-
-/// What a driver provides while a node works.
-pub struct Turn<'a, L: Links> {
-    /// The links.
-    pub links: &'a mut L,
-    /// The buffers of the borrowing call that is being polled. No other borrowed buffer is touched.
-    pub lent: Option<(CallId, &'a mut dyn Buffers)>,
-    /// Woken when a device needs another turn.
-    pub waker: &'a Waker,
-}
 
 /// Why the executor cannot go on.
 pub(crate) enum Fault {
@@ -74,66 +53,6 @@ pub(crate) enum Fault {
 impl From<String> for Fault {
     fn from(cause: String) -> Self {
         Self::Local(cause)
-    }
-}
-
-/// Says where a device job's result belongs.
-#[derive(Clone, Copy)]
-pub(crate) struct Ticket {
-    key: Key,
-    segment: u32,
-    value: ValueId,
-    /// For its span.
-    bytes: usize,
-    start: u64,
-    work: Work,
-}
-
-#[derive(Clone, Copy)]
-enum Work {
-    Download,
-    Kernel,
-    Upload,
-}
-
-/// A frame that came before its call or its segment.
-struct Early {
-    from: Rank,
-    header: Header,
-    payload: Vec<u8>,
-}
-
-/// What all calls share.
-pub(crate) struct Resources {
-    flow: Flow,
-    pool: Pool,
-    stagings: Vec<Staging<Ticket>>,
-    early: BTreeMap<(Key, u32), SmallVec<[Early; 1]>>,
-}
-
-impl Resources {
-    fn submit(
-        &mut self,
-        job: &Job<Ticket>,
-        memory: &DeviceMemory,
-        done: &mut usize,
-        call: &mut Progress,
-        waker: &Waker,
-    ) -> Result<bool, String> {
-        if job.count == 0 {
-            return Ok(true);
-        }
-        let index =
-            self.stagings.iter().take_while(|staging| !Arc::ptr_eq(&staging.device, &memory.device)).count();
-        if index == self.stagings.len() {
-            self.stagings.push(Staging::new(&memory.device)?);
-        }
-        let is_taken = self.stagings[index].take(job, call.id.0, done, waker)?;
-        if is_taken {
-            call.device_jobs += 1;
-            *done = 0;
-        }
-        Ok(is_taken)
     }
 }
 
@@ -309,7 +228,7 @@ impl Executor {
         if kind == Kind::Credit {
             return Ok(());
         }
-        if self.awaits(from) {
+        if self.meter().is_watching() && (kind == Kind::Offer || self.calls.contains_key(&key)) {
             self.meter().arrived(from, header.sent_at, key.number(), payload.len());
         }
         let call = match self.calls.get_mut(&key) {

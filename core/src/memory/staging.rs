@@ -99,7 +99,8 @@ struct Open<T> {
     back: u32,
     /// Words that a result covers in part. Two results in one batch would undo each other there.
     edges: BTreeSet<(u64, u64)>,
-    calls: BTreeSet<u64>,
+    /// Those that the dispatch works for.
+    calls: Vec<u64>,
 }
 
 impl<T> Default for Open<T> {
@@ -110,7 +111,7 @@ impl<T> Default for Open<T> {
             workgroups: Vec::new(),
             back: Batch::WORK_BYTES,
             edges: BTreeSet::new(),
-            calls: BTreeSet::new(),
+            calls: Vec::new(),
         }
     }
 }
@@ -155,7 +156,8 @@ impl<T: Copy> Staging<T> {
             *done = elements.end;
             let open = &mut self.open;
             open.batch.shader = open.batch.shader.take().or_else(|| shader.clone());
-            let launched = open.workgroups.len() > workgroups && open.calls.insert(call);
+            let launched = open.workgroups.len() > workgroups && !open.calls.contains(&call);
+            open.calls.extend(launched.then_some(call));
             open.parts.push(Part { ticket: job.ticket, is_last: *done == job.count, launched, offset, len });
         }
         Ok(true)

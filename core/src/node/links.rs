@@ -129,7 +129,9 @@ impl Node {
 
     /// A link has closed.
     pub fn link_lost(&mut self, peer: Rank, cause: String) {
-        if self.failure.is_none() && (!self.leavers.contains_key(&peer) || self.held.contains(&peer)) {
+        if self.failure.is_none()
+            && (self.farewells.get(peer).is_none_or(Option::is_none) || self.held.contains(&peer))
+        {
             self.tell(ToHub::LinkLost { peer, cause });
         }
     }

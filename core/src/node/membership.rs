@@ -41,7 +41,8 @@ impl Node {
                 }
             }
             FromHub::Left { leaver, farewell } if leaver < self.group.entries.len() => {
-                self.leavers.insert(leaver, farewell);
+                self.farewells.resize(self.group.entries.len(), None);
+                self.farewells[leaver] = Some(farewell);
                 self.held.push(leaver);
                 self.review_leavers(false);
             }
@@ -67,13 +68,15 @@ impl Node {
         self.wake();
         let Self { has_hub, timeout, next_call, .. } = *self;
         let outcomes = take(&mut self.outcomes);
-        let meter = self.executor.meter().renewed(group.traces);
+        let meter = self.executor.meter().renewed(&group);
         *self = Self { has_hub, timeout, next_call, outcomes, ..Self::of(group, self.kernels, meter) };
         self.ask_time();
     }
 
     pub(super) fn ask_time(&mut self) {
-        let now = self.executor.meter().uncorrected();
+        let meter = self.executor.meter();
+        meter.is_unanswered = true;
+        let now = meter.now();
         self.tell(ToHub::Time(now));
     }
 
@@ -81,6 +84,7 @@ impl Node {
         if let Some(spans) = self.executor.meter().take_spans() {
             let (rank, member) = (self.rank(), self.group.entries[self.rank()].member.clone());
             self.tell(ToHub::Trace { rank, member, spans });
+            self.ask_time();
         }
     }
 
@@ -161,18 +165,19 @@ impl Node {
     /// Releases the leavers that this rank no longer needs, and fails if it needs more of one. Only a new
     /// call can need more of one that was released.
     pub(super) fn review_leavers(&mut self, is_new_call: bool) {
-        if self.leavers.is_empty() || !self.is_running() {
+        if self.farewells.is_empty() || !self.is_running() {
             return;
         }
-        let mut result = self.executor.check_receives(|rank| self.leavers.get(&rank));
-        let mut is_level = |leaver: &Rank| {
-            let level = self.executor.is_level_with(*leaver, &self.leavers[leaver]);
+        let mut result = self.executor.check_receives(|rank| self.farewells[rank].as_ref());
+        let mut is_level = |leaver: Rank| {
+            let Some(farewell) = &self.farewells[leaver] else { return false };
+            let level = self.executor.is_level_with(leaver, farewell);
             level.map_err(|error| result = Err(error)) == Ok(true)
         };
         if is_new_call {
-            self.leavers.keys().for_each(|leaver| _ = is_level(leaver));
+            (0..self.farewells.len()).for_each(|leaver| _ = is_level(leaver));
         }
-        let released = self.held.extract_if(.., |leaver| is_level(leaver));
+        let released = self.held.extract_if(.., |leaver| is_level(*leaver));
         self.actions.extend(released.map(|leaver| Action::Tell(ToHub::Release { leaver })));
         if let Err(error) = result {
             self.fail(error);
@@ -200,7 +205,7 @@ impl Node {
     pub fn hub_lost(&mut self, cause: String) {
         if self.has_hub {
             // A launcher goes once its own ranks have left. A rank that is done too can still close cleanly.
-            let all_released = !self.leavers.is_empty() && self.held.is_empty();
+            let all_released = !self.farewells.is_empty() && self.held.is_empty();
             self.is_done_without_hub |= self.is_running() && all_released && self.executor.unfinished() == 0;
             self.end(Error::HubLost { inside: self.group.hub_inside, cause });
         }

@@ -81,8 +81,8 @@ pub struct Node {
     links: BTreeMap<Rank, Link>,
     /// Calls that the hub has asked about, and that this rank has yet to make.
     asked: Vec<(u64, u64)>,
-    /// Ranks that have left, and those of them that this one has yet to release.
-    leavers: BTreeMap<Rank, Farewell>,
+    /// By rank, once any has left, and the leavers that this rank has yet to release.
+    farewells: Vec<Option<Farewell>>,
     held: Vec<Rank>,
     /// How long the hub may be silent, once it has said so, and for how long it has been.
     timeout: Option<Duration>,
@@ -139,7 +139,7 @@ impl Node {
             actions: VecDeque::new(),
             links: BTreeMap::new(),
             asked: Vec::new(),
-            leavers: BTreeMap::new(),
+            farewells: Vec::new(),
             held: Vec::new(),
             timeout: None,
             silent_ticks: 0,
@@ -247,6 +247,15 @@ impl Node {
         self.is_failure_known |=
             outcome.result.as_ref().is_err_and(|error| Some(error) == self.failure.as_ref());
         Some(outcome)
+    }
+
+    /// [`Node::take_outcome`], or else [`Node::watch`].
+    pub fn poll_outcome(&mut self, id: CallId, waker: &Waker) -> Poll<Outcome> {
+        let outcome = self.take_outcome(id);
+        if outcome.is_none() {
+            self.watch(id, waker);
+        }
+        outcome.map_or(Poll::Pending, Poll::Ready)
     }
 
     /// Wakes `waker` when the call has ended or, if it borrows its buffers, may be able to move.

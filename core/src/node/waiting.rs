@@ -18,7 +18,10 @@ impl Node {
     pub fn tick(&mut self) {
         self.executor.forget_devices();
         self.ticks = self.ticks.wrapping_add(1);
-        self.send_spans();
+        // Reports must not pile up before what else the hub is told.
+        if !self.executor.meter().is_unanswered {
+            self.send_spans();
+        }
         if self.ticks.is_multiple_of(CLOCK_PERIOD) {
             self.ask_time();
         }
@@ -40,7 +43,9 @@ impl Node {
             let what = match call.progress.key {
                 Key::Collective { team, number } if idle == DOUBT => return self.asked.push((team, number)),
                 // The hub names ranks that are late. This is for a call that all have begun.
-                Key::Collective { number, .. } if idle == patience + 4 * DOUBT && !call.was_remarked => {
+                Key::Collective { number, .. }
+                    if idle == patience.saturating_add(4 * DOUBT) && !call.was_remarked =>
+                {
                     format!("call {number}, {signature}, which some rank has begun and is not awaiting,")
                 }
                 Key::Sent { .. } if idle == patience => format!("a send of {signature}"),
@@ -56,7 +61,7 @@ impl Node {
         self.check_deadlines();
         if self.is_running() {
             // A rank that is leaving, or is held by one, waits for frames outside any call.
-            let is_parting = self.phase == Phase::Leaving || !self.leavers.is_empty();
+            let is_parting = self.phase == Phase::Leaving || !self.farewells.is_empty();
             self.audit_links(wants_audit || (is_parting && self.ticks % audit_period == AUDIT));
         }
     }

@@ -1,6 +1,6 @@
 //! What the planner knows of the ranks' machines and links, and the arrangements that are worth costing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Figures, MAX_SEGMENT, Preferences};
@@ -156,8 +156,10 @@ impl Network {
             (false, _) => hosts,
         };
 
-        let homes: BTreeSet<_> = arrangement.core.iter().map(|&rank| team[rank].machine).collect();
-        let far = leaves.iter().map(|&leaf| team[leaf]).filter(|site| !homes.contains(&site.machine));
+        // Where there are leaves, the core is in the order of its machines.
+        let homes: Vec<_> = arrangement.core.iter().map(|&rank| team[rank].machine).collect();
+        let far =
+            leaves.iter().map(|&leaf| team[leaf]).filter(|site| homes.binary_search(&site.machine).is_err());
         let widest = arrangement.machines.iter().map(Vec::len).max().unwrap_or(1);
         let (leaves_per_port, hosts_per_port) =
             (fullest(far.clone()) as f64, far.count().clamp(1, widest) as f64);

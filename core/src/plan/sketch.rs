@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::model::Question;
-use super::{Choices, Measurement, Network, Planner, Preferences, Routes, check_root, kernel};
+use super::request::{check_root, kernel};
+use super::{Choices, Measurement, Network, Planner, Preferences, Routes};
 use crate::arithmetic::{DType, Kernel};
 use crate::wire::Entry;
 use crate::{Request, Team};

@@ -20,7 +20,7 @@ pub struct Arrangement {
     /// The rank at each position that the algorithm knows.
     pub core: Vec<Rank>,
     /// The positions on each machine.
-    pub machines: Vec<Vec<usize>>,
+    pub(crate) machines: Vec<Vec<usize>>,
     /// For each position, the ranks that hang from it.
     leaves: Vec<Vec<Rank>>,
     /// For a direct all-reduce with uneven shares, the position that owns each chunk.

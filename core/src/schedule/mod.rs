@@ -13,7 +13,7 @@ pub use check::{Flaw, Measured, check};
 
 use crate::{Collective, Rank};
 
-/// The number of a chunk. See [`Place::chunk`] and [`Place::parcel`].
+/// The number of a chunk. See `Place::chunk` and `Place::parcel`.
 pub type Chunk = usize;
 
 /// All that an algorithm is told.
@@ -33,37 +33,42 @@ pub struct Place<'a> {
 
 impl Place<'_> {
     /// Where each rank has a share, chunks are the channels' parts of the shares.
-    pub fn chunk(&self, share: Rank, channel: usize) -> Chunk {
+    pub(crate) fn chunk(&self, share: Rank, channel: usize) -> Chunk {
         share * self.channels + channel
     }
 
     /// In all-to-all, a chunk is what one rank has for another.
-    pub fn parcel(&self, from: Rank, to: Rank) -> Chunk {
+    pub(crate) fn parcel(&self, from: Rank, to: Rank) -> Chunk {
         from * self.size + to
     }
 
     /// The rank `distance` after this one, around the group.
-    pub fn ahead(&self, distance: usize) -> Rank {
+    pub(crate) fn ahead(&self, distance: usize) -> Rank {
         (self.rank + distance) % self.size
     }
 
     /// The rank `distance` before this one, around the group.
-    pub fn behind(&self, distance: usize) -> Rank {
+    pub(crate) fn behind(&self, distance: usize) -> Rank {
         self.ahead(self.size - distance % self.size)
     }
 
     /// All other ranks, starting after this one so that they are not all served in the same order.
-    pub fn others(&self) -> impl Iterator<Item = Rank> + Clone {
+    pub(crate) fn others(&self) -> impl Iterator<Item = Rank> + Clone {
         (1..self.size).map(|distance| self.ahead(distance))
     }
 
     /// This rank's distance after the root, for algorithms written as if the root were 0.
-    pub fn position(&self) -> usize {
+    pub(crate) fn position(&self) -> usize {
         self.behind(self.root)
     }
 
+    /// A rank's version of a chunk, as this one names it.
+    pub(crate) fn source(&self, rank: Rank) -> Source {
+        if rank == self.rank { Source::Own } else { Source::Peer(rank) }
+    }
+
     /// The rank at a position.
-    pub fn at(&self, position: usize) -> Rank {
+    pub(crate) fn at(&self, position: usize) -> Rank {
         (self.root + position) % self.size
     }
 
@@ -99,7 +104,7 @@ pub enum Step {
 
 impl Step {
     /// The chunk that the step acts on.
-    pub fn chunk(&self) -> Chunk {
+    pub(crate) fn chunk(&self) -> Chunk {
         let (Self::Send { chunk, .. }
         | Self::Receive { chunk, .. }
         | Self::Keep { chunk }
@@ -112,22 +117,22 @@ impl Step {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lane(pub Vec<Step>);
 
-#[allow(missing_docs, reason = "each adds the step of the same name")]
+/// Each adds the step of the same name.
 impl Lane {
-    pub fn send(&mut self, chunk: Chunk, to: Rank) {
+    pub(crate) fn send(&mut self, chunk: Chunk, to: Rank) {
         self.0.push(Step::Send { chunk, to });
     }
 
-    pub fn receive(&mut self, chunk: Chunk, from: Rank) {
+    pub(crate) fn receive(&mut self, chunk: Chunk, from: Rank) {
         self.0.push(Step::Receive { chunk, from });
     }
 
-    pub fn keep(&mut self, chunk: Chunk) {
+    pub(crate) fn keep(&mut self, chunk: Chunk) {
         self.0.push(Step::Keep { chunk });
     }
 
     /// A partial reduction of this rank's version alone would change nothing, and is left out.
-    pub fn reduce(&mut self, chunk: Chunk, sources: impl IntoIterator<Item = Source>, finish: bool) {
+    pub(crate) fn reduce(&mut self, chunk: Chunk, sources: impl IntoIterator<Item = Source>, finish: bool) {
         let sources: SmallVec<_> = sources.into_iter().collect();
         if finish || sources[..] != [Source::Own] {
             self.0.push(Step::Reduce { chunk, sources, finish });

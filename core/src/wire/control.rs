@@ -58,7 +58,7 @@ pub struct Entry {
 
 impl Entry {
     /// Whether it can only dial out, as in any JavaScript runtime.
-    pub fn is_tab(&self) -> bool {
+    pub(crate) fn is_tab(&self) -> bool {
         self.contact.local.is_none()
     }
 }

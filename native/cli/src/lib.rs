@@ -4,6 +4,8 @@ mod bench;
 mod cards;
 mod checkpoint;
 mod demo;
+mod device;
+mod hub;
 mod info;
 mod plan;
 mod qr;

@@ -72,6 +72,7 @@ impl Cuda {
     }
 
     /// What compiles its kernels, and for what.
+    #[doc(hidden)]
     pub fn compiler(self) -> (&'static Nvrtc, Target) {
         (&self.0.compiler, self.0.target)
     }

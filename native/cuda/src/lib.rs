@@ -6,6 +6,7 @@ mod buffer;
 mod claim;
 mod device;
 mod driver;
+#[doc(hidden)]
 pub mod kernel;
 mod lent;
 mod stages;

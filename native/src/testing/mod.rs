@@ -14,6 +14,7 @@
 //! assert_eq!(sums, [3.0; 3]);
 //! ```
 
+#[doc(hidden)]
 pub mod samples;
 
 use std::io::Write;

@@ -3,7 +3,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../../native/src/socket/reader.rs"]
+#[path = "../../../native/src/system/socket/reader.rs"]
 mod reader;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};

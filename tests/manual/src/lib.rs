@@ -3,10 +3,7 @@
 
 #![cfg(test)]
 
-use std::process::Command;
-
 use webccl::*;
-use webccl_tests::process::{binary, example, run};
 
 include!(concat!(env!("OUT_DIR"), "/samples.rs"));
 
@@ -56,16 +53,14 @@ fn with_names(sample: impl AsyncFn(Names) -> Outcome + Sync) {
 
 /// Besides the group, a sample gets a device's number, and an address, a length and a stream on it.
 #[cfg(target_os = "linux")]
-fn with_cuda(
-    sample: impl AsyncFn(Group, (usize, u64, usize, cuda::cudarc::driver::sys::CUstream)) -> Outcome + Sync,
-) {
+fn with_cuda(sample: impl AsyncFn(Group, (usize, u64, usize, usize)) -> Outcome + Sync) {
     use cuda::cudarc::driver::{CudaContext, DevicePtr};
     let Some(_) = webccl_tests::cuda::Double::load() else { return };
     testing::run(2, async |group| {
         let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
         let slice = stream.alloc_zeros::<u16>(64).unwrap();
         let address = slice.device_ptr(&stream).0;
-        sample(group, (0, address, slice.len(), stream.cu_stream())).await.unwrap();
+        sample(group, (0, address, slice.len(), stream.cu_stream() as usize)).await.unwrap();
     });
 }
 
@@ -88,6 +83,10 @@ async fn train(group: &Group) -> Result<()> {
 #[cfg(unix)]
 #[test]
 fn the_webccl_commands_run() {
+    use std::process::Command;
+
+    use webccl_tests::process::{binary, example, run};
+
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     std::os::unix::fs::symlink(binary(), path("webccl")).unwrap();

@@ -115,12 +115,7 @@ impl Driver for Simulated {
     fn poll_call(&self, id: CallId, lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome> {
         let mut simulator = self.simulator();
         simulator.turn_with(self.1, None, lent.map(|buffers| (id, buffers)));
-        let node = &mut simulator.nodes[self.1];
-        let outcome = node.take_outcome(id);
-        if outcome.is_none() {
-            node.watch(id, waker);
-        }
-        outcome.map_or(Poll::Pending, Poll::Ready)
+        simulator.nodes[self.1].poll_outcome(id, waker)
     }
 
     fn close(&self) -> Closing<'_> {

@@ -18,6 +18,19 @@ fn a_started_call_proceeds_while_its_caller_is_blocked() {
 }
 
 #[test]
+fn uneven_shares_go_by_their_counts() {
+    let results = testing::run(2, async |group| {
+        let (rank, counts) = (group.rank(), [1, 2]);
+        let (mut share, mut parcels) = (vec![0; counts[rank]], vec![0; 2 * counts[rank]]);
+        let input = [1, 2, 3].map(|value| value + 10 * rank as i32);
+        group.reduce_scatter_v((&input, &mut share), &counts, Op::Sum).await.unwrap();
+        group.all_to_all_v((&input, &mut parcels), &counts, &[counts[rank]; 2]).await.unwrap();
+        (share, parcels)
+    });
+    assert_eq!(results, [(vec![12], vec![1, 11]), (vec![14, 16], vec![2, 3, 12, 13])]);
+}
+
+#[test]
 fn many_calls_can_be_in_flight_and_awaited_in_any_order() {
     testing::run(3, async |group| {
         let len = |call: i32| [1, 1000, 400_000][call as usize % 3];

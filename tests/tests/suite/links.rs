@@ -32,6 +32,7 @@ fn frames_of_every_length_pass_both_kinds_of_local_link() {
                     0
                 }));
             }
+            let kind = if cfg!(target_os = "linux") { kind } else { LinkKind::Loopback };
             assert!(group.rank() != 0 || group.links()[1] == Some(kind));
         });
     }

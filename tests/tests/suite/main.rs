@@ -13,6 +13,7 @@ mod compression;
 #[cfg(target_os = "linux")]
 mod cuda;
 mod elastic;
+#[cfg(unix)]
 mod faults;
 mod gpu;
 mod hub;
@@ -20,7 +21,6 @@ mod insight;
 mod javascript;
 mod links;
 mod messages;
-#[cfg(unix)]
 mod mistakes;
 #[cfg(unix)]
 mod networks;

@@ -7,7 +7,7 @@ use std::process::Command;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tungstenite::client::IntoClientRequest;
 use tungstenite::{Error, WebSocket};
-use webccl_tests::process::{Running, Served, actor, binary, run, webccl};
+use webccl_tests::process::{Served, actor, binary, run, webccl};
 
 fn socket(address: &str, origin: Option<&str>) -> Result<WebSocket<TcpStream>, u16> {
     let mut request = format!("ws://{address}/ws").into_client_request().unwrap();
@@ -89,7 +89,7 @@ fn the_browser_gets_a_ticket_that_works_once() {
     std::fs::set_permissions(&opener, PermissionsExt::from_mode(0o700)).unwrap();
     nix::unistd::mkfifo(&seen, nix::sys::stat::Mode::S_IRWXU).unwrap();
     let hub = Served::start(webccl("serve --ranks 1 --open").env("PATH", folder.path()));
-    let url = Running::start(Command::new("cat").arg(seen)).line_with("http://");
+    let url = webccl_tests::process::Running::start(Command::new("cat").arg(seen)).line_with("http://");
     assert!(!url.contains(hub.token()));
 
     let (address, query) = url["http://".len()..].split_once('/').unwrap();

@@ -7,7 +7,8 @@ use webccl::{Collective, DType, Group, Op, Rank, Request, Stats};
 
 use super::Bench;
 use super::pattern::Pattern;
-use crate::tensor::{Device, Tensor};
+use crate::device::Device;
+use crate::tensor::Tensor;
 
 const ROOT: Rank = 0;
 

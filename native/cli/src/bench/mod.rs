@@ -15,7 +15,7 @@ use webccl::{Algorithm, Collective, DType, Group, Op, ReducedOn, Wire};
 use self::case::Case;
 use self::pages::Pages;
 use crate::cards::Card;
-use crate::tensor::{Device, Memory};
+use crate::device::{Device, Memory};
 use crate::words;
 
 const BATCHES: usize = 9;

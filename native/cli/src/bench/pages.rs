@@ -7,7 +7,7 @@ use webccl::{Group, Rank};
 
 use super::Bench;
 use super::case::Case;
-use crate::tensor::Memory;
+use crate::device::Memory;
 
 /// Keeps these messages apart from those that `bench send` times.
 const TAG: u32 = 1;

@@ -14,7 +14,8 @@ use webccl::{DType, Group, Op, ReducedOn, Settings};
 
 use self::file::{Entry, Input, Output};
 use crate::counted;
-use crate::tensor::{Device, Memory, Tensor};
+use crate::device::{Device, Memory};
+use crate::tensor::Tensor;
 
 /// Tensors of one type are reduced together, this many bytes at a time, whatever the files' size.
 const BATCH_BYTES: u64 = 8 << 20;

@@ -12,7 +12,7 @@ use webccl::{Gpu, Group, Rank, ReducedOn, Settings};
 
 use self::round::{COUNTS, Report, Round, agree};
 use crate::cards::Card;
-use crate::serve::{HubOptions, invitation};
+use crate::hub::{HubOptions, invitation};
 
 const SHOWN_COUNT: usize = COUNTS[COUNTS.len() - 1];
 
@@ -41,7 +41,7 @@ impl Demo {
         let (ranks, settings) = (usize::from(self.ranks), Settings::from_env()?);
         let (gpu, mut out) = (block_on(Gpu::open()), std::io::stdout());
         let adapter = match &gpu {
-            Ok(gpu) => crate::info::describe(&gpu.device().adapter_info()),
+            Ok(gpu) => crate::device::describe(&gpu.device().adapter_info()),
             Err(_) => "host kernels".into(),
         };
         let reason = gpu.as_ref().err().map(|cause| format!(", as {cause}")).unwrap_or_default();

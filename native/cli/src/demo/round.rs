@@ -5,7 +5,8 @@ use std::time::Instant;
 use anyhow::Result;
 use webccl::{Algorithm, DType, Gpu, Group, Op, ReducedOn};
 
-use crate::tensor::{Device, Tensor};
+use crate::device::Device;
+use crate::tensor::Tensor;
 
 /// The sizes in the page's plot. The terminal shows the last.
 pub const COUNTS: [usize; 5] = [251, 2003, 16_001, 128_021, 1_000_003];

@@ -10,7 +10,8 @@ use webccl::testing::samples::{hostile_inputs, operations};
 use webccl::{Algorithm, Collective, DType, Group, Hub, HubSettings, Op, ReducedOn, Request, Settings, Wire};
 use webccl_core::arithmetic::{Kernel, Shader};
 
-use crate::tensor::{Device, Tensor};
+use crate::device::Device;
+use crate::tensor::Tensor;
 
 const RANKS: usize = 3;
 

@@ -7,7 +7,7 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use webccl::wgpu;
 
-use crate::tensor::Device;
+use crate::device::{Device, describe};
 
 const REDUCES: &str = "  reduces all but f64 and integer avg, which pass through the host";
 
@@ -74,7 +74,7 @@ fn list_cuda_devices(out: &mut impl Write) -> Result<()> {
 
 #[cfg(not(feature = "cuda"))]
 fn list_cuda_devices(out: &mut impl Write) -> Result<()> {
-    Ok(writeln!(out, "CUDA: {}", crate::tensor::WITHOUT_CUDA)?)
+    Ok(writeln!(out, "CUDA: {}", crate::device::WITHOUT_CUDA)?)
 }
 
 /// Prints a line for both interfaces together and one for each, which starts with its verdict.
@@ -117,9 +117,4 @@ async fn check(out: &mut impl Write) -> Result<()> {
     ensure!(!has_failed, "a GPU failed the check; WEBCCL_KERNELS=host keeps arithmetic off it");
     ensure!(mixed.is_ok(), "there is no GPU to check");
     Ok(())
-}
-
-pub fn describe(info: &wgpu::AdapterInfo) -> String {
-    let emulated = if info.device_type == wgpu::DeviceType::Cpu { ", emulated on the CPU" } else { "" };
-    format!("{} ({:?}{emulated})", info.name, info.backend)
 }

@@ -80,6 +80,7 @@ impl Plan {
         let Self { collective, bytes, dtype, op, wire, .. } = self;
         let size = usize::from(self.ranks) + usize::from(self.tabs);
         ensure!(size <= MAX_RANKS, "a group has 1 to {MAX_RANKS} ranks, not {size}");
+        ensure!(size > 1, "a group of one sends nothing, and has nothing to plan");
         let request = Request { operator: Some(op.into()), root: Some(0), wire, ..Request::new(collective) };
         let (dtype, bytes) = if collective == Collective::Barrier { (DType::U8, 0) } else { (dtype, bytes) };
         let count = bytes / dtype.size();
@@ -144,7 +145,9 @@ impl Plan {
         };
         let ports: Vec<_> = (0..size).filter(|_| machines > 1).map(port).collect();
         let entries: Vec<_> = (0..size).map(entry).collect();
-        Ok((Sketch::new(Settings::from_env()?.preferences, &entries, &ports), machines))
+        let mut preferences = Settings::from_env()?.preferences;
+        preferences.shares_memory &= cfg!(target_os = "linux");
+        Ok((Sketch::new(preferences, &entries, &ports), machines))
     }
 }
 

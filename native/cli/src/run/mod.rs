@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use webccl::{Hub, Rank};
 
 use self::output::Output;
-use crate::serve::{HubOptions, invitation};
+use crate::hub::{HubOptions, invitation};
 
 /// Set for rank 0 when its standard error ends up on a terminal.
 pub const SHOW_PROGRESS: &str = "WEBCCL_PROGRESS";

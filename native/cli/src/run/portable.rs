@@ -12,6 +12,11 @@ pub fn isolate(command: &mut Command) {
 
 pub struct Family;
 
+/// The process itself ends when its `Child` is dropped.
+impl Drop for Family {
+    fn drop(&mut self) {}
+}
+
 impl Family {
     pub fn of(_: &Child) -> Self {
         Self

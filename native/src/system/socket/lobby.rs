@@ -33,6 +33,8 @@ impl Lobby {
         // Elsewhere this would let others take the port over.
         socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(address)?;
+        #[cfg(target_os = "linux")]
+        super::forks::keep_from_forks(&socket);
         Ok(Self { listener: socket.listen(webccl_core::MAX_RANKS as u32)?, strangers: VecDeque::new() })
     }
 

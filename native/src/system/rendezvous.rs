@@ -6,7 +6,8 @@ use std::sync::Arc;
 use webccl_core::wire::handshake::Credentials;
 use webccl_core::wire::{Address, is_loopback};
 
-use crate::{Error, Hub, HubSettings, Result, launchers, socket};
+use crate::system::{launchers, socket};
+use crate::{Error, Hub, HubSettings, Result};
 
 /// The place of a hub inside rank 0. Its token is `WEBCCL_TOKEN`, or the one in the user's own file, so
 /// the address is no secret.
@@ -43,7 +44,7 @@ impl Rendezvous {
 
     /// The same for processes that share a loopback. If it is for all ranks, `127.0.0.1` will do as the host.
     pub fn machine() -> String {
-        crate::machine::identity()
+        crate::system::machine::identity()
     }
 
     pub(crate) fn of_host(host: &str, port: u16, job: &str) -> Result<Self> {

@@ -10,9 +10,9 @@ use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request, 
 use webccl_core::wire::handshake::{self, LinkId, Purpose, TextSocket};
 use webccl_core::wire::{Contact, encode};
 
-use super::link::Segment;
+use super::link::Mapping;
 use super::network::Network;
-use crate::socket::{self, Connection, Identity, Lobby, Role, Stream};
+use crate::system::socket::{self, Connection, Identity, Lobby, Role, Stream};
 
 /// Listens on loopback and, if the hub is elsewhere, on the address by which this rank reaches it.
 pub fn listen(network: &Arc<Network>, own_ip: IpAddr) -> io::Result<Contact> {
@@ -51,8 +51,8 @@ impl Listener {
             let ((stream, mut stay), listener) = (lobby.accept().await, self.clone());
             tokio::spawn(async move {
                 match stay.greet(listener.admit(stream)).await {
-                    Ok((link, connection, segment)) => {
-                        listener.network.linked(link.reversed(), connection, segment)
+                    Ok((link, connection, mapping)) => {
+                        listener.network.linked(link.reversed(), connection, mapping)
                     }
                     Err(cause) => tracing::debug!("dropped a stray connection: {cause}"),
                 }
@@ -63,7 +63,7 @@ impl Listener {
     async fn admit(
         &self,
         stream: TcpStream,
-    ) -> Result<(LinkId, Connection<Stream>, Option<Segment>), String> {
+    ) -> Result<(LinkId, Connection<Stream>, Option<Mapping>), String> {
         let stream = match &self.identity {
             Some(identity) => identity.accept(stream).await.map_err(|error| error.to_string())?,
             None => Stream::Left(stream),
@@ -95,9 +95,9 @@ impl Listener {
         if !is_local {
             return Ok((link, connection, None));
         }
-        let segment = Segment::open(&String::from_utf8_lossy(&connection.receive_text().await?));
-        let segment = segment.inspect_err(|error| tracing::debug!("cannot share memory: {error}")).ok();
-        connection.send_text(&encode(&segment.is_some())).await?;
-        Ok((link, connection, segment))
+        let mapping = Mapping::open(&String::from_utf8_lossy(&connection.receive_text().await?));
+        let mapping = mapping.inspect_err(|error| tracing::debug!("cannot share memory: {error}")).ok();
+        connection.send_text(&encode(&mapping.is_some())).await?;
+        Ok((link, connection, mapping))
     }
 }

@@ -6,8 +6,8 @@ use std::io::{ErrorKind, Read, Write};
 use mio::net::TcpStream;
 use webccl_core::wire::{HEADER_LEN, MAX_FRAME};
 
+use super::mapping::Mapping;
 use super::ring::Ring;
-use super::segment::Segment;
 
 pub struct Shared {
     pub bell: TcpStream,
@@ -20,7 +20,7 @@ pub struct Shared {
     has_written: bool,
     /// The length of a record for which a call waits to have room.
     wanted: Option<usize>,
-    _segment: Segment,
+    _mapping: Mapping,
 }
 
 pub struct Incoming {
@@ -52,10 +52,10 @@ impl Incoming {
 }
 
 impl Shared {
-    pub fn new(bell: TcpStream, segment: Segment) -> Self {
+    pub fn new(bell: TcpStream, mapping: Mapping) -> Self {
         #[allow(unsafe_code)]
-        // SAFETY: the rings are kept beside the segment, and a link is not closed while it is being read.
-        let [outgoing, ring] = unsafe { segment.rings() };
+        // SAFETY: the rings are kept beside the mapping, and a link is not closed while it is being read.
+        let [outgoing, ring] = unsafe { mapping.rings() };
         let incoming = Some(Incoming { ring, pieces: Vec::new() });
         Self {
             bell,
@@ -65,7 +65,7 @@ impl Shared {
             written: 0,
             has_written: false,
             wanted: None,
-            _segment: segment,
+            _mapping: mapping,
         }
     }
 

@@ -9,18 +9,18 @@ use memmap2::{MmapOptions, MmapRaw};
 use super::ring::{PREAMBLE, Ring};
 
 /// Two rings, of which the maker writes the first.
-pub struct Segment {
+pub struct Mapping {
     map: MmapRaw,
     is_maker: bool,
 }
 
-/// How another process finds a segment, while this is kept.
+/// How another process finds a mapping, while this is kept.
 pub struct Offer {
     pub text: String,
     _file: File,
 }
 
-impl Segment {
+impl Mapping {
     /// With rings of `capacity` bytes.
     pub fn make(capacity: usize) -> io::Result<(Self, Offer)> {
         let (file, text) = system::make(2 * (PREAMBLE + capacity) as u64)?;
@@ -43,7 +43,7 @@ impl Segment {
     /// The ring to write to, and the one to read from.
     ///
     /// # Safety
-    /// They must not outlive the segment, and must be taken once.
+    /// They must not outlive the mapping, and must be taken once.
     #[allow(unsafe_code)]
     pub unsafe fn rings(&self) -> [Ring; 2] {
         let half = self.map.len() / 2;
@@ -64,7 +64,7 @@ mod system {
     use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
 
     pub fn make(len: u64) -> io::Result<(File, String)> {
-        let name = format!("webccl-{}", hex::encode(crate::socket::random()));
+        let name = format!("webccl-{}", hex::encode(crate::system::socket::random()));
         let file = File::from(memfd_create(&name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
         file.set_permissions(Permissions::from_mode(0o600))?;
         file.set_len(len)?;

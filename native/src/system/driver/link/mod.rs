@@ -1,9 +1,9 @@
 //! Non-blocking links to other ranks, for whichever thread holds the node.
 
 mod copy;
+mod mapping;
 mod pipe;
 mod ring;
-mod segment;
 mod shared;
 mod websocket;
 
@@ -14,11 +14,11 @@ use mio::{Interest, Registry, Token};
 use smallvec::SmallVec;
 use webccl_core::{Node, Rank, Turn};
 
+pub use self::mapping::Mapping;
 use self::pipe::Pipe;
-pub use self::segment::Segment;
 use self::shared::Shared;
 use self::websocket::WebSocket;
-use crate::socket::{Connection, Stream};
+use crate::system::socket::{Connection, Stream};
 
 /// A few microseconds.
 const SPINS: usize = 1000;
@@ -35,10 +35,10 @@ impl Link {
     /// Takes a connection away from tokio.
     pub fn new(
         Connection { stream, reader, role }: Connection<Stream>,
-        segment: Option<Segment>,
+        mapping: Option<Mapping>,
     ) -> io::Result<Self> {
-        Ok(match (Pipe::new(stream)?, segment) {
-            (Pipe::Plain(bell), Some(segment)) => Self::Shared(Box::new(Shared::new(bell, segment))),
+        Ok(match (Pipe::new(stream)?, mapping) {
+            (Pipe::Plain(bell), Some(mapping)) => Self::Shared(Box::new(Shared::new(bell, mapping))),
             (stream, _) => Self::WebSocket(Box::new(WebSocket::new(Connection { stream, reader, role }))),
         })
     }

@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use webccl_core::membership::HubConfig;
 
-use crate::{Result, launchers};
+use crate::Result;
+use crate::system::launchers;
 
 /// How a hub runs.
 #[derive(Clone, Debug)]

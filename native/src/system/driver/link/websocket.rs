@@ -8,7 +8,7 @@ use webccl_core::{Node, Rank, Turn};
 
 use super::pipe::Pipe;
 use super::{Link, Links};
-use crate::socket::{Connection, Control, Data, OpCode, Reader, Role, push_header};
+use crate::system::socket::{Connection, Control, Data, OpCode, Reader, Role, push_header};
 
 /// Payloads below this are gathered, so that a turn's small frames share one system call. Larger ones go
 /// straight from where they lie.

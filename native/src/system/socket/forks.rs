@@ -1,5 +1,5 @@
 //! A fork that runs no new program, such as a data loader's worker, would hold a rank's sockets open and so
-//! hide the rank's death. Each fork lets go of them as it starts.
+//! hide the rank's death. Each fork lets go of them as it starts. Only Linux gives each socket an identity.
 
 #![allow(unsafe_code, reason = "descriptors are known by number, in a handler that libc calls")]
 

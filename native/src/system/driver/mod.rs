@@ -8,7 +8,6 @@ mod link;
 mod listener;
 mod network;
 
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 use std::task::{Poll, Waker};
@@ -24,8 +23,9 @@ use webccl_core::{Action, CallId, Closing, Driver as _, Node, Outcome, Turn};
 
 use self::link::{Link, Links};
 use self::network::{Event, Network, Notify};
-use crate::socket::Dialler;
-use crate::{Error, Hub, Result, Settings, machine};
+use crate::system::socket::Dialler;
+use crate::system::{machine, notice};
+use crate::{Error, Hub, Result, Settings};
 
 /// How long to keep polling after the last progress, before sleeping.
 const SPIN: Duration = Duration::from_micros(1000);
@@ -209,11 +209,6 @@ impl Drop for Driver {
         }
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
-}
-
-/// Unlike `eprintln!`, does not panic when standard error has closed.
-pub fn notice(line: &str) {
-    writeln!(std::io::stderr(), "{line}").ok();
 }
 
 fn make_progress(state: &Mutex<State>, mut poll: mio::Poll) {

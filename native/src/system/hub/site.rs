@@ -21,7 +21,7 @@ impl Site {
             found.ok_or_else(|| format!("the page folder {} has no index.html", folder.display()))
         };
         // Hubs on one host share their cookies, so each has a name of its own.
-        let random = || hex::encode(crate::socket::random());
+        let random = || hex::encode(crate::system::socket::random());
         let key = (folder.is_some() && is_exposed).then(|| (format!("webccl-{:.8}", random()), random()));
         Ok(Self { folder: folder.map(open).transpose()?, key })
     }

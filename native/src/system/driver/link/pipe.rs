@@ -5,7 +5,7 @@ use std::io::{self, BufReader, ErrorKind, IoSlice, Read, Write};
 use mio::net::TcpStream;
 use tokio_rustls::TlsStream;
 
-use crate::socket::Stream;
+use crate::system::socket::Stream;
 
 /// rustls reads and writes a few KiB at a time by itself, which would be a system call each.
 const TLS_BUFFER: usize = 128 << 10;

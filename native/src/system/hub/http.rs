@@ -20,7 +20,7 @@ use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body
 use webccl_core::wire::Address;
 
 use super::Server;
-use crate::socket::{Connection, Lobby, Role, Stay, Stream};
+use crate::system::socket::{Connection, Lobby, Role, Stay, Stream};
 
 /// The first byte of a TLS connection, which no HTTP request starts with.
 const TLS_HELLO: u8 = 0x16;

@@ -2,7 +2,7 @@
 //! kind of activity has a track, or several where its spans overlap.
 
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
+use std::fmt::{Display, Write as _};
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
@@ -79,11 +79,11 @@ impl Trace {
 
     pub fn append(&mut self, rank: Rank, member: &Member, spans: Vec<Span>) -> io::Result<()> {
         let (mut text, pid) = (String::new(), member.id.wrapping_add(1));
-        let mut push = |event: Value| write!(text, ",\n{event}").expect("a string takes any text");
+        let mut push = |event: &dyn Display| write!(text, ",\n{event}").expect("a string takes any text");
         let label = |name: &str, tid: usize, args: Value| json!({ "ph": "M", "name": name, "pid": pid, "tid": tid, "args": args });
         if self.ranks.insert(member.id, rank) != Some(rank) {
-            push(label("process_name", 0, json!({ "name": format!("rank {rank} ({})", member.name) })));
-            push(label("process_sort_index", 0, json!({ "sort_index": rank })));
+            push(&label("process_name", 0, json!({ "name": format!("rank {rank} ({})", member.name) })));
+            push(&label("process_sort_index", 0, json!({ "sort_index": rank })));
         }
         for Span(activity, call, bytes, start, end) in spans {
             let (track, category, name) = describe(activity);
@@ -98,17 +98,18 @@ impl Trace {
                 // Perfetto takes a thread whose id is some process's for that process's main thread.
                 let (tid, (order, title)) = (1_000_000 + self.rows, track.title());
                 rows.push((tid, self.origin));
-                push(label("thread_name", tid, json!({ "name": title })));
-                push(label("thread_sort_index", tid, json!({ "sort_index": order })));
+                push(&label("thread_name", tid, json!({ "name": title })));
+                push(&label("thread_sort_index", tid, json!({ "sort_index": order })));
             }
             let (tid, last) = &mut rows[row];
             let start = start.max(*last);
             *last = end.max(start);
             let [ts, dur] = [start - self.origin, *last - start].map(|nanoseconds| nanoseconds as f64 / 1e3);
-            let args = json!({ "call": call, "bytes": bytes });
-            push(
-                json!({ "ph": "X", "cat": category, "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args }),
+            // No name needs escaping, and this is several times as fast as building a value.
+            let span = format_args!(
+                r#""cat":"{category}","name":"{name}","pid":{pid},"tid":{tid},"ts":{ts},"dur":{dur}"#
             );
+            push(&format_args!(r#"{{"ph":"X",{span},"args":{{"call":{call},"bytes":{bytes}}}}}"#));
         }
         if self.file.seek(SeekFrom::End(-(END.len() as i64)))? > MOST_BYTES {
             return Err(io::Error::other("it has reached 1 GiB"));

@@ -4,7 +4,7 @@
 
 mod connection;
 mod dial;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod forks;
 mod lobby;
 mod reader;
@@ -51,7 +51,7 @@ pub fn random() -> [u8; 16] {
 
 /// A socket works without these, so failures are ignored.
 fn tune(stream: &TcpStream) {
-    #[cfg(unix)]
+    #[cfg(target_os = "linux")]
     forks::keep_from_forks(stream);
     stream.set_nodelay(true).ok();
     let socket = socket2::SockRef::from(stream);

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use webccl_core::wire::{Address, is_loopback};
 
 use super::HubSettings;
-use crate::socket::Identity;
+use crate::system::socket::Identity;
 
 pub struct Front {
     /// For programs on this machine, and for those anywhere.
@@ -32,7 +32,7 @@ impl Front {
         };
         let mut names = vec![named, host.clone()];
         if !ip.is_loopback() {
-            let machine = crate::machine::name().to_ascii_lowercase();
+            let machine = crate::system::machine::name().to_ascii_lowercase();
             names.extend([format!("{machine}.local"), machine]);
         }
         let identity = match &settings.certificate {

@@ -17,10 +17,10 @@ use webccl_core::wire::{
 };
 use webccl_core::{Action, Error};
 
-use super::link::{Link, Segment};
+use super::link::{Link, Mapping};
 use super::listener::listen;
-use crate::launchers;
-use crate::socket::{Connection, Dialler, Stream, Unreached};
+use crate::system::launchers;
+use crate::system::socket::{Connection, Dialler, Stream, Unreached};
 
 /// How long a rank's address may stay silent before the next route is tried. It allows for one lost packet.
 const RANK_PATIENCE: Duration = Duration::from_secs(2);
@@ -75,7 +75,9 @@ pub fn start(
 /// Returns the size of this epoch's rings in shared memory, if it has any.
 fn welcomed(group: &Welcome) -> Option<usize> {
     if !group.traces && group.epoch == 1 && launchers::text(launchers::TRACE).is_some() {
-        super::notice("webccl: there will be no trace, as WEBCCL_TRACE is not set where the hub runs");
+        crate::system::notice(
+            "webccl: there will be no trace, as WEBCCL_TRACE is not set where the hub runs",
+        );
     }
     group.preferences.shares_memory.then(|| shared_ring_bytes(group.ranks_here()))
 }
@@ -107,7 +109,7 @@ impl Network {
                 result => return result.map_err(|unreached| unreached.tried),
             };
             if since.take_if(|since| since.elapsed() > patience).is_some() {
-                super::notice(&format!(
+                crate::system::notice(&format!(
                     "webccl: after {patience:?}, the group waits for rank 0 to start the hub at {} ({tried})",
                     self.hub.authority()
                 ));
@@ -167,27 +169,27 @@ impl Network {
             let stream =
                 self.dialler.connect(&address, patience).await.map_err(|unreached| unreached.tried)?;
             let ring_bytes = ring_bytes.filter(|_| url.is_some() && is_loopback(&address.host));
-            let shared = ring_bytes.and_then(|bytes| Segment::make(bytes).ok());
+            let shared = ring_bytes.and_then(|bytes| Mapping::make(bytes).ok());
             let purpose = if shared.is_some() { Purpose::LocalLink(link) } else { Purpose::Link(link) };
             let open = async {
                 let mut connection = self.dialler.introduce(stream, &address, url.is_none(), purpose).await?;
-                let Some((segment, offer)) = shared else { return Ok((connection, None)) };
+                let Some((mapping, offer)) = shared else { return Ok((connection, None)) };
                 connection.send_text(&offer.text).await?;
                 let is_taken: bool = decode(&connection.receive_text().await?)?;
-                Ok((connection, is_taken.then_some(segment)))
+                Ok((connection, is_taken.then_some(mapping)))
             };
             open.await.map_err(|cause: String| format!("{}: {cause}", address.authority()))
         };
         match dialled.await {
-            Ok((connection, segment)) => self.linked(link, connection, segment),
+            Ok((connection, mapping)) => self.linked(link, connection, mapping),
             Err(cause) => (self.notify)(Event::DialFailed(link, cause)),
         }
     }
 
     /// Hands a link over to whoever runs the node.
-    pub fn linked(&self, id: LinkId, connection: Connection<Stream>, segment: Option<Segment>) {
-        tracing::debug!(?id, is_shared = segment.is_some(), "linked");
-        (self.notify)(match Link::new(connection, segment) {
+    pub fn linked(&self, id: LinkId, connection: Connection<Stream>, mapping: Option<Mapping>) {
+        tracing::debug!(?id, is_shared = mapping.is_some(), "linked");
+        (self.notify)(match Link::new(connection, mapping) {
             Ok(link) => Event::Linked(id, link),
             Err(error) => Event::DialFailed(id, error.to_string()),
         });

@@ -1,0 +1,15 @@
+//! All that needs an operating system. On wasm32, `webccl-web` takes its place.
+
+pub mod driver;
+pub mod hub;
+pub mod launchers;
+pub mod machine;
+pub mod rendezvous;
+mod socket;
+
+use std::io::Write;
+
+/// Unlike `eprintln!`, does not panic when standard error has closed.
+fn notice(line: &str) {
+    writeln!(std::io::stderr(), "{line}").ok();
+}
