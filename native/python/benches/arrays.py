@@ -29,7 +29,7 @@ def main(group: webccl.Group) -> None:
 
     calls: dict[str, Callable[[], object]] = {
         "all-reduce": lambda: group.all_reduce(whole, op),
-        "reduce": lambda: group.reduce(whole, op, 0, other),
+        "reduce": lambda: group.reduce(whole, op, 0, out=other),
         "reduce-scatter": lambda: group.reduce_scatter(whole, share, op),
         "broadcast": lambda: group.broadcast(whole, 0),
         "all-gather": lambda: group.all_gather(share, whole),

@@ -25,4 +25,6 @@ SAMPLES = {
 def test_a_sample_runs(name):
     program = SAMPLES[name] if "import " in SAMPLES[name] else NAMES + SAMPLES[name]
     store = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
-    assert "Traceback" not in run(BIN / "webccl", "run", "-n", 2, "--", sys.executable, "-c", program, **store)
+    assert "Traceback" not in run(
+        BIN / "webccl", "run", "-n", 2, "--", sys.executable, "-c", program, **store
+    )

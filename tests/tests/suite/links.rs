@@ -96,8 +96,9 @@ fn all_reduce_on(bandwidths: &[u64], ranks_per_machine: usize, latency: Duration
     for _ in bandwidths {
         let results = results.clone();
         let program = async move |rank, driver: std::sync::Arc<dyn webccl_core::Driver>| {
+            let joined = driver.now();
             let group = Group::on(driver.clone(), None).await.unwrap();
-            let formed = driver.now();
+            let formed = driver.now() - joined;
             group.barrier().await.unwrap();
             let (start, mut values) = (driver.now(), vec![rank as u32; BYTES / 4]);
             let stats = group.all_reduce(&mut values, Op::Sum).await.unwrap();
