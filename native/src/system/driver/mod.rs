@@ -30,6 +30,9 @@ use crate::{Error, Hub, Result, Settings};
 /// How long to keep polling after the last progress, before sleeping.
 const SPIN: Duration = Duration::from_micros(1000);
 
+/// Turns that pass at least. Where ranks far outnumber cores, one round of theirs takes longer than that.
+const LEAST_SPINS: u32 = 64;
+
 /// How long one poll of a call may keep its executor, and other threads, from other work.
 const SLICE: Duration = Duration::from_millis(5);
 
@@ -73,6 +76,7 @@ struct State {
     /// To the network thread, which ends when this is gone.
     actions: Option<UnboundedSender<Action>>,
     last_progress: Instant,
+    idle_turns: u32,
     /// Whether this machine has more ranks than cores.
     is_crowded: bool,
 }
@@ -113,6 +117,7 @@ impl Driver {
             events,
             actions: Some(actions),
             last_progress: Instant::now(),
+            idle_turns: 0,
             is_crowded: false,
         }));
         let progress = thread::Builder::new().name("webccl-progress".into()).spawn({
@@ -164,7 +169,8 @@ impl webccl_core::Driver for Driver {
             if moved {
                 state.last_progress = now;
             }
-            if now - state.last_progress > SPIN {
+            state.idle_turns = if moved { 0 } else { state.idle_turns.saturating_add(1) };
+            if now - state.last_progress > SPIN && state.idle_turns > LEAST_SPINS {
                 state.node.watch(id, waker);
                 break Poll::Pending;
             } else if !moved {
@@ -235,6 +241,7 @@ fn make_progress(state: &Mutex<State>, mut poll: mio::Poll) {
             let is_blind = state.links.watch(true).is_err();
             let timeout = (is_blind || state.node.uses_device()).then_some(DEVICE_POLL);
             MutexGuard::unlocked(&mut state, || poll.poll(&mut events, timeout)).ok();
+            state.links.note(&events);
         } else {
             state.links.watch(false).ok();
             MutexGuard::unlocked(&mut state, thread::park);

@@ -10,7 +10,7 @@ mod websocket;
 use std::io;
 use std::mem::take;
 
-use mio::{Interest, Registry, Token};
+use mio::{Events, Interest, Registry, Token};
 use smallvec::SmallVec;
 use webccl_core::{Node, Rank, Turn};
 
@@ -141,21 +141,29 @@ impl Links {
     /// Has the progress thread's poll report on the links, or not: that slows every packet a little.
     pub fn watch(&mut self, is_wanted: bool) -> io::Result<()> {
         while self.watched != if is_wanted { self.peers.len() } else { 0 } {
-            let socket = match &mut self.by_rank[self.peers[self.watched - usize::from(!is_wanted)]] {
-                Link::WebSocket(link) => Some(link.pipe.socket()),
-                Link::Shared(link) => Some(&mut link.bell),
-                Link::Unopened(_) | Link::Lost => None,
-            };
-            match socket {
-                Some(socket) if is_wanted => {
-                    self.registry.register(socket, Token(0), Interest::READABLE | Interest::WRITABLE)?
-                }
-                Some(socket) => self.registry.deregister(socket)?,
-                None => {}
+            let peer = self.peers[self.watched - usize::from(!is_wanted)];
+            match &mut self.by_rank[peer] {
+                Link::WebSocket(link) if is_wanted => self.registry.register(
+                    link.pipe.socket(),
+                    Token(0),
+                    Interest::READABLE | Interest::WRITABLE,
+                )?,
+                Link::WebSocket(link) => self.registry.deregister(link.pipe.socket())?,
+                Link::Shared(link) => link.watch(&self.registry, Token(peer + 1))?,
+                Link::Unopened(_) | Link::Lost => {}
             }
             self.watched = if is_wanted { self.watched + 1 } else { self.watched - 1 };
         }
         Ok(())
+    }
+
+    /// Takes what that poll has reported.
+    pub fn note(&mut self, events: &Events) {
+        for peer in events.iter().filter_map(|event| event.token().0.checked_sub(1)) {
+            if let Some(Link::Shared(link)) = self.by_rank.get_mut(peer) {
+                link.may_have_rung = true;
+            }
+        }
     }
 
     /// Waits a moment for a frame, far more cheaply than turns would, if all that the node awaits is in memory.

@@ -1,16 +1,20 @@
 //! A link in shared memory. Its socket stays open, to wake a sleeping end and to show that it has gone.
 
 use std::collections::VecDeque;
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 
 use mio::net::TcpStream;
+use mio::{Interest, Registry, Token};
 use webccl_core::wire::{HEADER_LEN, MAX_FRAME};
 
 use super::mapping::Mapping;
 use super::ring::Ring;
 
 pub struct Shared {
-    pub bell: TcpStream,
+    bell: TcpStream,
+    is_watched: bool,
+    /// Whether the bell is worth a system call: a rank may have hundreds of links.
+    pub may_have_rung: bool,
     outgoing: Ring,
     /// Away while one of its frames is in use.
     pub incoming: Option<Incoming>,
@@ -59,6 +63,8 @@ impl Shared {
         let incoming = Some(Incoming { ring, pieces: Vec::new() });
         Self {
             bell,
+            is_watched: false,
+            may_have_rung: false,
             outgoing,
             incoming,
             backlog: VecDeque::new(),
@@ -86,12 +92,28 @@ impl Shared {
         self.bell.write_all(&[0]).ok();
     }
 
+    /// For good, since a bell rings only on request.
+    pub fn watch(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
+        if !self.is_watched {
+            self.may_have_rung = true;
+            registry.register(&mut self.bell, token, Interest::READABLE)?;
+            self.is_watched = true;
+        }
+        Ok(())
+    }
+
     /// Says whether it has rung.
     pub fn answer_bell(&mut self) -> Result<bool, String> {
+        if !self.may_have_rung {
+            return Ok(false);
+        }
         match self.bell.read(&mut [0; 64]) {
             Ok(1..) => Ok(true),
             Err(error) if error.kind() == ErrorKind::Interrupted => Ok(true),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                self.may_have_rung = false;
+                Ok(false)
+            }
             Ok(0) | Err(_) => Err("its connection closed".into()),
         }
     }
