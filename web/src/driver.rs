@@ -32,8 +32,12 @@ use crate::socket::{Dialler, Socket};
 /// How long a rank's address may stay silent before the next route is tried.
 const RANK_PATIENCE: Duration = Duration::from_secs(3);
 
-/// A socket has no event for having drained. It is polled this often at once, and then every millisecond.
-const QUICK_POLLS: u32 = 16;
+/// A socket has no event for having drained. After a call has moved it is polled this often at once, and then
+/// every millisecond.
+const QUICK_POLLS: u32 = 64;
+
+/// More bytes take a millisecond anyway, and quick polls would only slow them.
+const SOON_DRAINED: u32 = 512 << 10;
 
 /// A rank in a tab, a worker or a JavaScript runtime.
 pub struct Driver(SendWrapper<Rc<Shared>>);
@@ -49,7 +53,8 @@ struct State {
     node: Node,
     links: Links,
     control: Option<Rc<Socket>>,
-    waits_for_socket: bool,
+    /// How often a socket has been found full since a call last moved.
+    polls: u32,
     own_task: Option<Task>,
     link_tasks: Vec<Task>,
 }
@@ -109,7 +114,7 @@ impl Driver {
             },
             links: Links::default(),
             control: None,
-            waits_for_socket: false,
+            polls: 0,
             own_task: None,
             link_tasks: Vec::new(),
         };
@@ -160,14 +165,16 @@ impl Shared {
         lent: Option<(CallId, &mut dyn Buffers)>,
         event: &mut dyn FnMut(&mut Node, &mut Turn<Links>),
     ) {
-        let State { node, links, control, waits_for_socket, link_tasks, .. } = &mut *self.state.borrow_mut();
+        let State { node, links, control, polls, link_tasks, .. } = &mut *self.state.borrow_mut();
         let mut turn = Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: &self.waker };
         let epoch = node.group().epoch;
         event(node, &mut turn);
         if node.group().epoch != epoch {
             (*turn.links, *link_tasks) = Default::default();
         }
-        while node.advance(&mut turn) {}
+        while node.advance(&mut turn) {
+            *polls = 0;
+        }
         while let Some(action) = node.poll_action() {
             match action {
                 Action::Tell(message) => {
@@ -179,8 +186,12 @@ impl Shared {
                 Action::Notice(line) => console::warn_1(&line.into()),
             }
         }
-        *waits_for_socket = std::mem::take(&mut links.was_full) || node.is_draining();
-        if *waits_for_socket {
+        *polls = match std::mem::take(&mut links.awaited) {
+            0 => 0,
+            1..=SOON_DRAINED => polls.saturating_add(1),
+            _ => u32::MAX,
+        };
+        if *polls > 0 {
             self.waker.wake_by_ref();
         }
     }
@@ -215,10 +226,10 @@ impl Shared {
     }
 
     async fn answer_bell(self: &Rc<Self>, rings: &Inbox) {
-        let (mut pause, mut polls) = (None, 0);
+        let mut pause = None;
         loop {
             rings.next().await;
-            polls = if self.state.borrow().waits_for_socket { polls + 1 } else { 0 };
+            let polls = self.state.borrow().polls;
             if polls > 0 {
                 match pause.get_or_insert_with(Pause::new) {
                     Some(pause) if polls <= QUICK_POLLS => pause.until_next_task().await,

@@ -19,8 +19,8 @@ pub struct Links {
     /// Where frames are put together. Only a browser is sure to be done with an array when `send` returns:
     /// Node looks at it again later.
     spare: Option<Uint8Array>,
-    /// Whether a link had no room in the last turn.
-    pub was_full: bool,
+    /// The most that a socket held while a call waited for it, in this turn.
+    pub awaited: u32,
 }
 
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl webccl_core::Links for Links {
     fn has_room(&mut self, to: Rank, _: usize) -> bool {
         let Some(backlog) = self.link(to).socket.as_deref().map(Socket::backlog) else { return false };
         let is_full = backlog > BUFFERED / self.open;
-        self.was_full |= is_full;
+        self.awaited = self.awaited.max(if is_full { backlog } else { 0 });
         !is_full
     }
 
@@ -73,6 +73,8 @@ impl webccl_core::Links for Links {
 
     fn is_drained(&mut self, to: Rank) -> bool {
         let link = self.link(to);
-        link.unsent.is_empty() && link.socket.as_ref().is_none_or(|socket| socket.backlog() == 0)
+        let (is_sent, backlog) = (link.unsent.is_empty(), link.socket.as_deref().map_or(0, Socket::backlog));
+        self.awaited = self.awaited.max(backlog);
+        is_sent && backlog == 0
     }
 }

@@ -139,12 +139,9 @@ impl Call {
 
     /// A call ends only once its bytes have left the process, and its GPU work is known to be good.
     pub fn is_done(&self, links: &mut dyn Links) -> bool {
-        self.is_draining() && self.plan.program.peers.iter().all(|&peer| links.is_drained(peer))
-    }
-
-    /// Whether only its links' buffers keep it from ending.
-    pub fn is_draining(&self) -> bool {
-        self.retired() == self.plan.segments && self.progress.device_jobs == 0
+        self.retired() == self.plan.segments
+            && self.progress.device_jobs == 0
+            && self.plan.program.peers.iter().all(|&peer| links.is_drained(peer))
     }
 
     /// Runs `work`, if the call's buffers are at hand.

@@ -415,13 +415,6 @@ impl Executor {
         self.background
     }
 
-    pub fn is_draining(&self) -> bool {
-        self.admission
-            .admitted
-            .iter()
-            .any(|(key, ..)| self.calls.get(key).is_some_and(|call| call.is_draining()))
-    }
-
     pub fn uses_device(&self) -> bool {
         self.resources.stagings.iter().any(Staging::is_busy)
     }

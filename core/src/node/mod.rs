@@ -428,9 +428,4 @@ impl Node {
     pub fn uses_device(&self) -> bool {
         self.executor.uses_device()
     }
-
-    /// Whether a call waits only for its last bytes to leave.
-    pub fn is_draining(&self) -> bool {
-        self.executor.is_draining()
-    }
 }

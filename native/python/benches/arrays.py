@@ -19,8 +19,7 @@ def main(group: webccl.Group) -> None:
     collective, dtype, name, size = sys.argv[1:]
     op = cast(webccl.Op, name)
     count = int(size) // np.dtype(dtype).itemsize // group.size
-    whole, other = np.ones((2, count * group.size), dtype)
-    share = np.ones(count, dtype)
+    whole, other, share = (np.ones(count * shares, dtype) for shares in (group.size, group.size, 1))
 
     def exchange() -> None:
         sending = group.background.send(whole, (group.rank + 1) % group.size)

@@ -77,6 +77,7 @@ struct State {
     actions: Option<UnboundedSender<Action>>,
     last_progress: Instant,
     idle_turns: u32,
+    last_polled: Option<CallId>,
     /// Whether this machine has more ranks than cores.
     is_crowded: bool,
 }
@@ -118,6 +119,7 @@ impl Driver {
             actions: Some(actions),
             last_progress: Instant::now(),
             idle_turns: 0,
+            last_polled: None,
             is_crowded: false,
         }));
         let progress = thread::Builder::new().name("webccl-progress".into()).spawn({
@@ -157,6 +159,8 @@ impl webccl_core::Driver for Driver {
 
     fn poll_call(&self, id: CallId, mut lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome> {
         let mut state = self.state.lock();
+        // Its task may have another call, which this one's peer waits for and which moves only when it is polled.
+        let may_have_company = state.last_polled.replace(id) != Some(id);
         // A small call is over before it has had reason to look at the clock.
         let mut start = None;
         let poll = loop {
@@ -176,6 +180,10 @@ impl webccl_core::Driver for Driver {
             } else if !moved {
                 // When ranks outnumber cores, the one that this waits for may be next in line.
                 MutexGuard::unlocked(&mut state, thread::yield_now);
+                if may_have_company {
+                    waker.wake_by_ref();
+                    return Poll::Pending;
+                }
             }
             if now - *start.get_or_insert(now) > SLICE {
                 waker.wake_by_ref();
