@@ -55,6 +55,7 @@ struct State {
     control: Option<Rc<Socket>>,
     /// How often a socket has been found full since a call last moved.
     polls: u32,
+    waits_for_socket: bool,
     own_task: Option<Task>,
     link_tasks: Vec<Task>,
 }
@@ -115,6 +116,7 @@ impl Driver {
             links: Links::default(),
             control: None,
             polls: 0,
+            waits_for_socket: false,
             own_task: None,
             link_tasks: Vec::new(),
         };
@@ -165,7 +167,8 @@ impl Shared {
         lent: Option<(CallId, &mut dyn Buffers)>,
         event: &mut dyn FnMut(&mut Node, &mut Turn<Links>),
     ) {
-        let State { node, links, control, polls, link_tasks, .. } = &mut *self.state.borrow_mut();
+        let State { node, links, control, polls, waits_for_socket, link_tasks, .. } =
+            &mut *self.state.borrow_mut();
         let mut turn = Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: &self.waker };
         let epoch = node.group().epoch;
         event(node, &mut turn);
@@ -186,12 +189,10 @@ impl Shared {
                 Action::Notice(line) => console::warn_1(&line.into()),
             }
         }
-        *polls = match std::mem::take(&mut links.awaited) {
-            0 => 0,
-            1..=SOON_DRAINED => polls.saturating_add(1),
-            _ => u32::MAX,
-        };
-        if *polls > 0 {
+        let awaited = std::mem::take(&mut links.awaited);
+        *waits_for_socket = awaited > 0;
+        if *waits_for_socket {
+            *polls = if awaited <= SOON_DRAINED { polls.saturating_add(1) } else { u32::MAX };
             self.waker.wake_by_ref();
         }
     }
@@ -229,8 +230,8 @@ impl Shared {
         let mut pause = None;
         loop {
             rings.next().await;
-            let polls = self.state.borrow().polls;
-            if polls > 0 {
+            let State { polls, waits_for_socket, .. } = *self.state.borrow();
+            if waits_for_socket {
                 match pause.get_or_insert_with(Pause::new) {
                     Some(pause) if polls <= QUICK_POLLS => pause.until_next_task().await,
                     _ => sleep(Duration::from_millis(1)).await,

@@ -12,8 +12,8 @@ const LIST_SEGMENT: u32 = 256 << 10;
 /// A short probe underrates a distant link, and too long a window costs little, so the window allows for this.
 const FAR_BANDWIDTH: f64 = 250e6;
 
-/// `direct` needs a link between each pair of ranks, which in a larger group costs more than it saves.
-const MOST_DIRECT: usize = 64;
+/// More links for each rank cost more, in memory and to open, than their fewer hops save.
+const MOST_LINKS: usize = 63;
 
 /// All of a call that the choice depends on.
 pub(super) struct Question {
@@ -68,9 +68,7 @@ impl Question {
             // A reproducible group picks its schedule by fixed figures. Segments never change a result.
             let fixed = preferences.reproducible.then(|| setting.with_fixed_figures());
             let applies = |recipe: &&Recipe| {
-                let is_lavish = recipe.algorithm == Algorithm::Direct
-                    && all.len() > 1
-                    && setting.arrangement.core.len() > MOST_DIRECT;
+                let is_lavish = all.len() > 1 && setting.arrangement.links(recipe) > MOST_LINKS;
                 forced.map_or(!is_lavish, |forced| forced == recipe.algorithm)
                     && setting.arrangement.suits(recipe)
             };

@@ -160,7 +160,7 @@ impl Network {
         let homes: Vec<_> = arrangement.core.iter().map(|&rank| team[rank].machine).collect();
         let far =
             leaves.iter().map(|&leaf| team[leaf]).filter(|site| homes.binary_search(&site.machine).is_err());
-        let widest = arrangement.machines.iter().map(Vec::len).max().unwrap_or(1);
+        let widest = arrangement.widest();
         let (leaves_per_port, hosts_per_port) =
             (fullest(far.clone()) as f64, far.count().clamp(1, widest) as f64);
 
@@ -215,8 +215,7 @@ impl Setting {
 
     /// How many times a rank's load passes its machine's port.
     pub fn crowding(&self, algorithm: Algorithm, cost: &Cost) -> f64 {
-        let machines = &self.arrangement.machines;
-        let widest = machines.iter().map(Vec::len).max().unwrap_or(1);
+        let (machines, widest) = (&self.arrangement.machines, self.arrangement.widest());
         match algorithm {
             _ if !self.shares_ports || machines.len() == 1 => 1.0,
             Algorithm::Ring | Algorithm::Chain => 1.0,

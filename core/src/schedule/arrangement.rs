@@ -70,6 +70,20 @@ impl Arrangement {
         self.owners.is_empty() || recipe.algorithm == Algorithm::Direct
     }
 
+    /// The links that each rank needs, or 0 for an algorithm in which they do not grow with the group's size.
+    pub(crate) fn links(&self, recipe: &Recipe) -> usize {
+        match recipe.algorithm {
+            Algorithm::Direct | Algorithm::ScatterAllGather => self.core.len() - 1,
+            Algorithm::Hierarchical => self.widest() - 1 + self.machines.len() - 1,
+            _ => 0,
+        }
+    }
+
+    /// The most ranks of the core that are on one machine.
+    pub(crate) fn widest(&self) -> usize {
+        self.machines.iter().map(Vec::len).max().unwrap_or(1)
+    }
+
     fn place(&self, rank: Rank, root: Rank, channels: usize) -> Place<'_> {
         let position = |rank| self.core.iter().position(|&other| other == rank).unwrap_or(0);
         let root = if self.collective.has_root() { position(root) } else { 0 };

@@ -33,6 +33,8 @@ fn plan_draws_rings_trees_and_leaves() {
         let text = plan(arguments, algorithm);
         assert!(text.contains(drawing), "{text}");
     }
+    let large = plan("all-reduce --ranks 65 --bytes 8M --latency 20ms", "");
+    assert!(!large.contains("direct") && !large.contains("hierarchical"), "{large}");
     for (arguments, cause) in [
         ("send --ranks 2", "no collective"),
         ("all-reduce --ranks 4097", "4096"),
