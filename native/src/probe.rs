@@ -22,6 +22,8 @@ const LONG_ENOUGH: Duration = Duration::from_millis(20);
 /// No round starts after this long with one neighbour.
 const TIME_LIMIT: Duration = Duration::from_millis(120);
 
+const NEAR: Duration = Duration::from_millis(1);
+
 /// The probe opens links, which takes seconds where a firewall stays silent.
 const LEAST_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -70,9 +72,17 @@ impl Group {
         Ok([latencies.into_iter().max().unwrap_or_default().as_nanos() as u64, bandwidth])
     }
 
-    /// Two barriers in a row take a round trip, however far apart the ranks start.
+    /// A short one is measured at length, as a busy machine hides it for a while.
     async fn measure_latency(&self) -> Result<Duration> {
-        let mut ends = [Duration::ZERO; 5];
+        let mut first = [self.least_latency(5).await?.as_nanos() as u64];
+        self.all_reduce(&mut first, Op::Min).await?;
+        let first = Duration::from_nanos(first[0]);
+        Ok(if first < NEAR { first.min(self.least_latency(48).await?) } else { first })
+    }
+
+    /// Two barriers in a row take a round trip, however far apart the ranks start.
+    async fn least_latency(&self, barriers: usize) -> Result<Duration> {
+        let mut ends = vec![Duration::ZERO; barriers];
         for end in &mut ends {
             self.barrier().await?;
             *end = self.driver.now();

@@ -28,7 +28,7 @@ impl Figures {
         latency: Duration::from_nanos(500),
         overhead: Duration::from_nanos(500),
         bandwidth: 6_000_000_000,
-        kernel_rate: 1_000_000_000_000,
+        kernel_rate: 60_000_000_000,
         ..Self::LOOPBACK
     };
 

@@ -12,6 +12,9 @@ const LIST_SEGMENT: u32 = 256 << 10;
 /// A short probe underrates a distant link, and too long a window costs little, so the window allows for this.
 const FAR_BANDWIDTH: f64 = 250e6;
 
+/// A frame's header, with those of the protocols below it.
+const FRAME_BYTES: f64 = 200.0;
+
 /// More links for each rank cost more, in memory and to open, than their fewer hops save.
 const MOST_LINKS: usize = 63;
 
@@ -128,7 +131,8 @@ impl Question {
             let segments = chunk.div_ceil(segment_len.into()) as f64;
             let bytes = (chunk * size as u64) as f64 / segments;
             let sending = |figures: Figures, crowding: f64| {
-                figures.overhead.as_secs_f64() + bytes * widening * crowding / figures.bandwidth.max(1) as f64
+                figures.overhead.as_secs_f64()
+                    + (bytes * widening + FRAME_BYTES) * crowding / figures.bandwidth.max(1) as f64
             };
             let (send, leaf_send) =
                 (sending(setting.core, crowding), sending(setting.leaves, setting.leaves_per_port));
