@@ -1,3 +1,4 @@
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// After [`Error::Refused`] on all ranks the group is still usable. Every other error ends it on every rank,
 /// until the ranks recover. The last text in such an error ends with the rank's last calls, on lines of their own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, thiserror::Error)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The call's arguments make no sense, and nothing was sent. If other ranks go ahead with the call,
@@ -158,6 +159,13 @@ impl Error {
             Self::Refused(_) | Self::Setup(_) | Self::TooFew { .. } | Self::Closed => {}
         }
         self
+    }
+}
+
+/// In words, since this is what `unwrap` and a failing `main` show.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {self}", self.kind())
     }
 }
 

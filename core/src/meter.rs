@@ -79,10 +79,13 @@ impl Meter {
     /// The hub's clock showed `shown` at some moment since `asked`. Ranks on its machine agree with it
     /// exactly, so a clock is changed only if it is provably wrong.
     pub fn synchronise(&mut self, asked: u64, shown: u64) {
-        let round_trip = self.now().saturating_sub(asked);
-        if shown.wrapping_sub(asked.wrapping_add(self.correction)) > round_trip {
-            self.correction = shown.wrapping_sub(asked + round_trip / 2);
-        }
+        let round_trip = self.now().saturating_sub(asked).min(1 << 60);
+        let (way_there, most) =
+            (shown.wrapping_sub(asked.wrapping_add(self.correction)).cast_signed(), round_trip as i64);
+        // A slow answer is a poor guide, so a clock that is nearly right is changed no more than it must be.
+        let likely =
+            if (-most..=2 * most).contains(&way_there) { way_there.clamp(0, most) } else { most / 2 };
+        self.correction = self.correction.wrapping_add_signed(way_there.wrapping_sub(likely));
         self.is_unanswered = false;
     }
 

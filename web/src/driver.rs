@@ -25,7 +25,7 @@ use webccl_core::{Action, CallId, Closing, Error, Node, Outcome, ReducedOn, Resu
 use crate::inbox::Inbox;
 use crate::keeper::{Keeper, sleep};
 use crate::links::Links;
-use crate::page::{Awake, milliseconds, was_served_by};
+use crate::page::{Awake, is_browser, milliseconds, was_served_by};
 use crate::pause::Pause;
 use crate::socket::{Dialler, Socket};
 
@@ -103,7 +103,7 @@ impl Driver {
             joining.preferences.figures = Figures::BROWSER;
         }
         if joining.name.is_empty() {
-            joining.name = "a tab".into();
+            joining.name = if is_browser() { "a tab" } else { "JavaScript" }.into();
         }
         let origin = js_sys::Date::now() - milliseconds();
         let clock = Arc::new(move || Duration::from_nanos((1e6 * (origin + milliseconds())) as u64));

@@ -48,7 +48,9 @@ impl Dialler {
                 let urls = Array::of2(&address.socket().into(), &format!("{address}?pulse={key}").into());
                 Socket::Kept(keeper.open(&urls))
             }
-            _ => Socket::open(&address.socket()).map_err(|_| "the browser does not allow the socket")?,
+            _ => Socket::open(&address.socket()).map_err(
+                |_| "this runtime has no WebSocket, as Node before 22, or does not allow this one",
+            )?,
         };
         // A browser hides why a socket failed.
         if within(patience, socket.inbox().next()).await?.is_undefined() {

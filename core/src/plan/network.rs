@@ -123,6 +123,8 @@ impl Network {
         if team.iter().any(|site| site.is_tab) && team.iter().any(|site| !site.is_tab) {
             settings.push(self.setting(&team, collective, |rank| may_hang(rank) && team[rank].is_tab));
         }
+        // The tabs may be just the slow ones.
+        settings.dedup_by(|one, other| one.arrangement.core == other.arrangement.core);
         if collective == Collective::AllReduce
             && speeds.len() > 1
             && (3..=MOST_WEIGHTED).contains(&team.len())

@@ -86,10 +86,11 @@ enum Message {
 impl Credentials {
     /// Splits a hub's URL into its address and the token in its fragment.
     pub fn from_url(url: &str) -> Result<(Address, Self), String> {
+        let address = url.trim().parse()?;
         let parts = url.trim().split_once('#').filter(|(_, token)| !token.is_empty());
-        let (address, token) =
+        let (_, token) =
             parts.ok_or("the hub's address has no token; it must end in #TOKEN, as it was printed")?;
-        Ok((address.parse()?, Self { token: token.into(), job: None }))
+        Ok((address, Self { token: token.into(), job: None }))
     }
 
     fn mac(&self, role: &str, nonces: &[Nonce; 2]) -> Hmac<Sha256> {

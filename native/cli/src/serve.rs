@@ -9,7 +9,7 @@ use crate::hub::HubOptions;
 #[derive(clap::Args)]
 pub struct Serve {
     /// Ranks in the group, or the founders of an elastic one
-    #[arg(long)]
+    #[arg(short = 'n', long)]
     ranks: usize,
     /// A folder to serve to tabs instead of the demo's page
     #[arg(long, value_name = "DIR")]

@@ -3,7 +3,9 @@
 use webccl::{Collective, DType, Op, Wire};
 
 pub fn collective(name: &str) -> Result<Collective, &'static str> {
-    name.parse().map_err(|_| "see --help for the collectives")
+    name.parse().map_err(|_| {
+        "the collectives are all-reduce, reduce, reduce-scatter, broadcast, all-gather, gather, scatter, all-to-all, barrier"
+    })
 }
 
 pub fn dtype(name: &str) -> Result<DType, &'static str> {

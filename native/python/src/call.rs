@@ -115,6 +115,9 @@ impl Stats {
     }
 
     fn __repr__(&self) -> String {
-        format!("{:?}", self.0)
+        let webccl::Stats { call, algorithm, bytes_sent, bytes_received, .. } = self.0;
+        format!(
+            "<webccl.Stats of call {call}: {algorithm}, {bytes_sent} bytes sent, {bytes_received} received>"
+        )
     }
 }

@@ -22,12 +22,13 @@ fn plan_draws_rings_trees_and_leaves() {
         mixed.lines().nth(3).is_some_and(|line| line.contains("1 leaf") && line.ends_with("chosen")),
         "{mixed}"
     );
-    assert!(mixed.contains("double-tree") && mixed.contains("   1 ─ 0\n"), "{mixed}");
+    assert!(mixed.contains("double-tree") && mixed.contains("   1 ⇄ 0\n"), "{mixed}");
     for (arguments, algorithm, drawing) in [
         ("all-gather --ranks 4 --bytes 32", "ring", "Ring: 0 → 1 → 2 → 3 → 0\n"),
         ("reduce --ranks 3", "chain", "Chain: 2 → 1 → 0\n"),
         ("all-reduce --ranks 6", "double-tree", "3\n├─ 1\n│  ├─ 0\n│  └─ 2\n└─ 5\n   └─ 4\n"),
         ("all-reduce --ranks 4", "recursive-doubling", "   3 → 2, 1\n"),
+        ("all-to-all --ranks 3", "", "   2 → 0, 1\n"),
         ("barrier --ranks 4096 --latency 1ms", "", "not drawn"),
     ] {
         let text = plan(arguments, algorithm);

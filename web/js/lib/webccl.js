@@ -58,7 +58,7 @@ export function useModule(module) {
 async function enter(joinWith, url = globalThis.location?.href, options) {
   if (url === undefined) {
     const { WEBCCL_URL, RANK } = Reflect.get(globalThis, "process")?.env ?? {};
-    if (!WEBCCL_URL) throw new TypeError("outside a page, joining needs the hub's address, or WEBCCL_URL");
+    if (!WEBCCL_URL) throw new TypeError("outside a page, joining needs the hub's address, or `webccl run`");
     return enter(joinWith, WEBCCL_URL, { rank: RANK ? Number(RANK) : undefined, ...options });
   }
   loading ??= init().catch((error) => {

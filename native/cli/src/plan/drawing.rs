@@ -2,28 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use webccl::Rank;
+use webccl::{Collective, Rank};
 use webccl_core::plan::Routes;
 
 /// Each sender's receivers, in the order in which it first sends to them.
 type Sends = BTreeMap<Rank, Vec<Rank>>;
 
-pub fn draw(Routes { core, lanes }: &Routes) -> String {
+pub fn draw(collective: Collective, Routes { core, lanes }: &Routes) -> String {
     let among_core = |pair: &&[Rank; 2]| pair.iter().all(|rank| core.contains(rank));
     let shape = |(root, sends): (Rank, Sends)| ring(&sends, core).or_else(|| tree(&sends, root, core.len()));
     let busy = lanes.iter().map(|lane| (lane.root, gather(lane.sends.iter().filter(among_core))));
     let shapes: Option<Vec<_>> = busy.filter(|(_, sends)| !sends.is_empty()).map(shape).collect();
     let all = lanes.iter().flat_map(|lane| &lane.sends);
     let mut parts = shapes
-        .filter(|shapes| shapes.len() <= 16)
+        .filter(|shapes| shapes.len() <= 16 && collective != Collective::AllToAll)
         .unwrap_or_else(|| vec![list("Each rank sends to:", "→", &gather(all.clone().filter(among_core)))]);
     parts.dedup();
 
     let from_host = |&[from, to]: &[Rank; 2]| if core.contains(&from) { [from, to] } else { [to, from] };
     let hung: BTreeSet<_> = all.filter(|pair| !among_core(pair)).map(from_host).collect();
-    parts.extend(
-        (!hung.is_empty()).then(|| list("Leaves, after the rank that they hang from:", "─", &gather(&hung))),
-    );
+    parts.extend((!hung.is_empty()).then(|| {
+        list("Slow ranks, on the right, are leaves that deal with one rank only:", "⇄", &gather(&hung))
+    }));
     parts.iter().map(|part| format!("\n{part}")).collect()
 }
 
@@ -47,7 +47,8 @@ fn ring(sends: &Sends, core: &[Rank]) -> Option<String> {
     let next =
         |rank: &Rank| sends.get(rank).filter(|receivers| receivers.len() == 1).map(|receivers| receivers[0]);
     let path: Vec<_> = std::iter::successors(Some(first), next).take(sends.len() + 1).collect();
-    let is_whole = path.len() > sends.len() && core.iter().all(|rank| path.contains(rank));
+    let is_simple = path.len() == core.len() || path.last() == Some(&first);
+    let is_whole = is_simple && path.len() > sends.len() && core.iter().all(|rank| path.contains(rank));
     let kind = if path.last() == Some(&first) { "Ring" } else { "Chain" };
     is_whole.then(|| format!("{kind}: {}\n", joined(&path, " → ")))
 }

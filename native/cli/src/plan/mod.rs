@@ -27,7 +27,7 @@ pub struct Plan {
     #[arg(value_parser = words::collective)]
     collective: Collective,
     /// Native ranks
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_RANKS as i64))]
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_RANKS as i64))]
     ranks: u16,
     /// Browser tabs besides
     #[arg(long, default_value_t = 0, value_name = "K")]
@@ -84,6 +84,7 @@ impl Plan {
         let request = Request { operator: Some(op.into()), root: Some(0), wire, ..Request::new(collective) };
         let (dtype, bytes) = if collective == Collective::Barrier { (DType::U8, 0) } else { (dtype, bytes) };
         let count = bytes / dtype.size();
+        let count = if collective == Collective::AllToAll { count - count % size } else { count };
         let (sketch, machines) = self.sketch(size)?;
         let forecasts = sketch.forecasts(&request, dtype, count as u64).map_err(Error::msg)?;
 
@@ -104,11 +105,15 @@ impl Plan {
         writeln!(out, "  {:40}{:>6}{:>12}", "algorithm", "hops", "predicted")?;
         for (index, forecast) in forecasts.iter().enumerate() {
             let ratio = forecast.time.div_duration_f64(forecasts[0].time);
-            let remark = if index == 0 { "chosen".into() } else { format!("{ratio:.2}x") };
-            writeln!(out, "  {:40}{:6}{:>12.1?}  {remark}", name(forecast), forecast.hops, forecast.time)?;
+            let remark = match index {
+                0 => "chosen".into(),
+                _ if ratio < 0.995 => format!("{ratio:.2}x, too close to call"),
+                _ => format!("{ratio:.2}x"),
+            };
+            writeln!(out, "  {:40}{:6}{:>12.2?}  {remark}", name(forecast), forecast.hops, forecast.time)?;
         }
         match (size <= MOST_DRAWN).then(|| sketch.routes(&request, forecasts[0].choices)).flatten() {
-            Some(routes) => write!(out, "{}", drawing::draw(&routes))?,
+            Some(routes) => write!(out, "{}", drawing::draw(collective, &routes))?,
             None => writeln!(out, "\nGroups of more than {MOST_DRAWN} ranks are not drawn.")?,
         }
         Ok(())

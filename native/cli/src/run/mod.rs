@@ -110,6 +110,9 @@ impl Run {
                 }
             }
         }
+        if code.is_some() && !is_interrupted && hub.is_resilient() && hub.failure().is_none() {
+            output.say("webccl: the group went on without the ranks that failed").await;
+        }
         Ok(code.unwrap_or(0))
     }
 
