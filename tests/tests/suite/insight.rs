@@ -28,7 +28,7 @@ fn plan_draws_rings_trees_and_leaves() {
         ("reduce --ranks 3", "chain", "Chain: 2 → 1 → 0\n"),
         ("all-reduce --ranks 6", "double-tree", "3\n├─ 1\n│  ├─ 0\n│  └─ 2\n└─ 5\n   └─ 4\n"),
         ("all-reduce --ranks 4", "recursive-doubling", "   3 → 2, 1\n"),
-        ("all-to-all --ranks 3", "", "   2 → 0, 1\n"),
+        ("all-to-all --ranks 3", "", "   1 → 2, 0\n"),
         ("barrier --ranks 4096 --latency 1ms", "", "not drawn"),
     ] {
         let text = plan(arguments, algorithm);
