@@ -58,7 +58,9 @@ impl Group {
     }
 
     pub fn join(&mut self, joining: Joining) {
-        self.nodes.extend(self.hub.join(joining).map(|seat| (seat, Node::joining(None, Arc::new(|| Duration::ZERO)))));
+        self.nodes.extend(
+            self.hub.join(joining).map(|seat| (seat, Node::joining(None, Arc::new(|| Duration::ZERO)))),
+        );
         self.post();
     }
 
