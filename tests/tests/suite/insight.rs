@@ -32,8 +32,10 @@ fn plan_draws_rings_trees_and_leaves() {
         ("barrier --ranks 4096 --latency 1ms", "", "not drawn"),
     ] {
         let text = plan(arguments, algorithm);
-        assert!(text.contains(drawing), "{text}");
+        assert!(text.contains(drawing) && !text.contains("WEBCCL_ALGORITHM"), "{text}");
     }
+    let unforced = plan("gather --ranks 4", "double-tree");
+    assert!(unforced.contains("double-tree, which this gather does not have"), "{unforced}");
     let large = plan("all-reduce --ranks 65 --bytes 8M --latency 20ms", "");
     assert!(!large.contains("direct") && !large.contains("hierarchical"), "{large}");
     for (arguments, cause) in [

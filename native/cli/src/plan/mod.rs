@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Error, Result, ensure};
 use serde_json::json;
 use webccl::{Collective, DType, MAX_RANKS, Op, Request, Settings, Wire};
-use webccl_core::plan::{Choices, Forecast, Measurement, Sketch};
+use webccl_core::plan::{Choices, Forecast, Measurement, Preferences, Sketch};
 use webccl_core::wire::{Contact, Entry};
 
 use crate::{counted, words};
@@ -85,7 +85,8 @@ impl Plan {
         let (dtype, bytes) = if collective == Collective::Barrier { (DType::U8, 0) } else { (dtype, bytes) };
         let count = bytes / dtype.size();
         let count = if collective == Collective::AllToAll { count - count % size } else { count };
-        let (sketch, machines) = self.sketch(size)?;
+        let preferences = Settings::from_env()?.preferences;
+        let (sketch, machines) = self.sketch(size, preferences)?;
         let forecasts = sketch.forecasts(&request, dtype, count as u64).map_err(Error::msg)?;
 
         let mut out = std::io::stdout().lock();
@@ -112,6 +113,9 @@ impl Plan {
             };
             writeln!(out, "  {:40}{:6}{:>12.2?}  {remark}", name(forecast), forecast.hops, forecast.time)?;
         }
+        if let Some(forced) = preferences.algorithm.filter(|&it| it != forecasts[0].choices.algorithm) {
+            writeln!(out, "\nWEBCCL_ALGORITHM is {forced}, which this {collective} does not have.")?;
+        }
         match (size <= MOST_DRAWN).then(|| sketch.routes(&request, forecasts[0].choices)).flatten() {
             Some(routes) => write!(out, "{}", drawing::draw(collective, &routes))?,
             None => writeln!(out, "\nGroups of more than {MOST_DRAWN} ranks are not drawn.")?,
@@ -120,7 +124,7 @@ impl Plan {
     }
 
     /// The group, and its number of machines.
-    fn sketch(&self, size: usize) -> Result<(Sketch, usize)> {
+    fn sketch(&self, size: usize, mut preferences: Preferences) -> Result<(Sketch, usize)> {
         let (Links { bandwidth, latency, ranks_per_machine }, native) =
             (&self.links, usize::from(self.ranks));
         let is_spread = !bandwidth.is_empty() || latency.is_some() || ranks_per_machine.is_some();
@@ -150,7 +154,6 @@ impl Plan {
         };
         let ports: Vec<_> = (0..size).filter(|_| machines > 1).map(port).collect();
         let entries: Vec<_> = (0..size).map(entry).collect();
-        let mut preferences = Settings::from_env()?.preferences;
         preferences.shares_memory &= cfg!(target_os = "linux");
         Ok((Sketch::new(preferences, &entries, &ports), machines))
     }
