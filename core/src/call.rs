@@ -7,7 +7,7 @@ use strum::{Display, EnumString, FromRepr, VariantArray};
 
 use crate::Rank;
 use crate::algorithms::Algorithm;
-use crate::arithmetic::{Operator, Wire};
+use crate::arithmetic::{Operator, View, Wire};
 use crate::memory::OwnedBuffers;
 
 /// The kinds of call.
@@ -99,6 +99,8 @@ pub struct Request {
     pub receive_counts: Option<Vec<usize>>,
     /// How the elements travel.
     pub wire: Wire,
+    /// What the elements stand for.
+    pub view: View,
     /// Overrides the planner's choice of algorithm.
     pub algorithm: Option<Algorithm>,
     /// Overrides the planner's choice of how many rings to use.
@@ -117,6 +119,7 @@ impl Request {
             counts: None,
             receive_counts: None,
             wire: Wire::Exact,
+            view: View::Plain,
             algorithm: None,
             channels: None,
         }

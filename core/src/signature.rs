@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Collective;
 use crate::algorithms::Algorithm;
-use crate::arithmetic::{DType, OpKind, Wire};
+use crate::arithmetic::{DType, OpKind, View, Wire};
 
 /// Everything about a call on which ranks must agree. Every frame carries it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,6 +13,8 @@ pub struct Signature {
     pub collective: Collective,
     /// The type of the elements.
     pub dtype: DType,
+    /// What they stand for.
+    pub view: View,
     /// The operation of a reducing collective.
     pub op: Option<OpKind>,
     /// A scaled sum's factor, as bits, or the fingerprint of a custom operation's name.
@@ -35,7 +37,8 @@ pub struct Signature {
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { collective, dtype, count, root, algorithm, channels, .. } = *self;
+        let Self { collective, dtype, view, count, root, algorithm, channels, .. } = *self;
+        let dtype = if view == View::Plain { dtype.to_string() } else { format!("{dtype} (as {view})") };
         match collective {
             Collective::Barrier => return f.write_str(if root == 1 { "sync" } else { "barrier" }),
             _ if collective.is_message() => write!(f, "{count} {dtype} with tag {root}")?,

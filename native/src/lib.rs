@@ -34,7 +34,7 @@ pub use settings::Settings;
 #[cfg(not(target_arch = "wasm32"))]
 pub use system::{hub::Hub, hub::HubSettings, rendezvous::Rendezvous};
 pub use webccl_core::algorithms::Algorithm;
-pub use webccl_core::arithmetic::{CustomOp, DType, Element, Op, OpKind, Operator, Wire};
+pub use webccl_core::arithmetic::{CustomOp, DType, Element, Op, OpKind, Operator, View, Wire};
 pub use webccl_core::memory::{Buffer, Buffers, Fused, Replicas, Untyped};
 pub use webccl_core::plan::{Figures, Preferences};
 pub use webccl_core::wire::Member;

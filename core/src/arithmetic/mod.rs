@@ -6,6 +6,7 @@ mod halves;
 mod host;
 mod numbers;
 mod packing;
+mod view;
 
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use strum::{Display, EnumString, FromRepr, VariantArray};
 pub use compression::Wire;
 pub use custom::CustomOp;
 pub(crate) use host::Operand;
+pub use view::View;
 
 /// The most buffers that can contribute to one result. Accumulators are sized for it.
 pub(crate) const MAX_CONTRIBUTIONS: u32 = (1 << 15) - 1;

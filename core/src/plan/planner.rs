@@ -11,7 +11,7 @@ use super::program::Program;
 use super::request::{check_root, kernel, packing, roles};
 use super::{Figures, Measurement, MemoryKeys, Network, Plan, WINDOW_BYTES, memory_key};
 use crate::algorithms::Algorithm;
-use crate::arithmetic::{DType, Kernel, OpKind, Operator, Wire};
+use crate::arithmetic::{DType, Kernel, OpKind, Operator, View, Wire};
 use crate::memory::{Access, Memory, overlap};
 use crate::{Collective, Rank, ReducedOn, Request, Signature, Team};
 
@@ -34,6 +34,7 @@ struct PlanKey {
     collective: Collective,
     op: Option<(OpKind, u64)>,
     wire: Wire,
+    view: View,
     root_and_tag: (Option<Rank>, u32),
     counts: [Option<Vec<usize>>; 2],
     schedule: (Option<Algorithm>, Option<u8>),
@@ -65,6 +66,7 @@ impl Planner {
             collective: request.collective,
             op: request.operator.as_ref().filter(|_| request.collective.reduces()).map(Operator::identity),
             wire: request.wire,
+            view: request.view,
             root_and_tag: (request.root, request.tag),
             counts: [request.counts.clone(), request.receive_counts.clone()],
             schedule: (request.algorithm, request.channels),
@@ -153,6 +155,7 @@ impl Planner {
         let signature = Signature {
             collective: if collective.is_message() { Collective::Send } else { collective },
             dtype,
+            view: request.view,
             op: key.op.map(|(kind, _)| kind),
             op_detail: key.op.map_or(0, |(_, detail)| detail),
             count: if collective.counts_pairwise() { 0 } else { layout.total() },

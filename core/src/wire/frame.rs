@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use strum::FromRepr;
 
 use crate::algorithms::Algorithm;
-use crate::arithmetic::{DType, OpKind, Wire};
+use crate::arithmetic::{DType, OpKind, View, Wire};
 use crate::{Collective, Rank, Signature};
 
 /// Names a call in the same way at both ends of a link.
@@ -67,6 +67,7 @@ pub struct Header {
     direction: u8,
     pub form: u8,
     collective: u8,
+    /// The type in the low four bits, and the view in the high ones.
     dtype: u8,
     /// 255 for none.
     op: u8,
@@ -101,6 +102,7 @@ impl Header {
         let &Signature {
             collective,
             dtype,
+            view,
             op,
             op_detail,
             count,
@@ -118,7 +120,7 @@ impl Header {
                 Key::Received { .. } => 2,
             },
             collective: collective as u8,
-            dtype: dtype as u8,
+            dtype: dtype as u8 | (view as u8) << 4,
             op: op.map_or(u8::MAX, |op| op as u8),
             wire: wire as u8,
             algorithm: algorithm as u8,
@@ -158,7 +160,8 @@ impl Header {
         let Self { op_detail, count, shape, root, channels, .. } = *self;
         Some(Signature {
             collective: Collective::from_repr(self.collective)?,
-            dtype: DType::from_repr(self.dtype)?,
+            dtype: DType::from_repr(self.dtype & 0xf)?,
+            view: View::from_repr(self.dtype >> 4)?,
             op: if self.op == u8::MAX { None } else { Some(OpKind::from_repr(self.op)?) },
             op_detail,
             count,

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// Changes whenever ranks of two builds could no longer work together.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// A link's routes are tried in order: the higher rank dials on loopback, the lower one does, then each dials the
 /// other's network address. The last is the hub, which both dial.

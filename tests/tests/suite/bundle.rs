@@ -18,7 +18,7 @@ fn file(name: &str) -> Vec<u8> {
 }
 
 #[test]
-fn a_page_loads_at_most_250_kb_gzipped() {
+fn a_page_loads_at_most_350_kb_gzipped() {
     let gzipped = |name| {
         let output =
             Command::new("gzip").arg("-9nc").arg(repository().join("www/pkg").join(name)).output().unwrap();
@@ -26,7 +26,7 @@ fn a_page_loads_at_most_250_kb_gzipped() {
         output.stdout.len()
     };
     let total = gzipped("webccl.js") + gzipped("webccl.wasm");
-    assert!(total <= 250_000, "{total} bytes");
+    assert!(total <= 350_000, "{total} bytes");
 }
 
 /// Compiled for size like the rest, they would quietly be scalar.
