@@ -8,18 +8,25 @@ use webccl_core::wire::is_loopback;
 
 use crate::{Error, Rendezvous, Result, Settings};
 
-const RANK_AND_SIZE: [(&str, &str); 4] = [
-    ("RANK", "WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
+/// The variables by which one kind of launcher tells a rank its place.
+struct Launcher {
+    rank: &'static str,
+    size: &'static str,
+    /// These tell its jobs apart, and are the same for all ranks of one.
+    job: &'static [&'static str],
+}
+
+/// One launcher may run inside another. The inner ones come first.
+const LAUNCHERS: [Launcher; 4] = [
+    Launcher { rank: "RANK", size: "WORLD_SIZE", job: &["TORCHELASTIC_RUN_ID"] },
+    Launcher { rank: "OMPI_COMM_WORLD_RANK", size: "OMPI_COMM_WORLD_SIZE", job: &["PMIX_NAMESPACE"] },
+    Launcher { rank: "PMI_RANK", size: "PMI_SIZE", job: &["PMI_KVSNAME", "PMI_JOBID"] },
     // Not SLURM_NTASKS, which is also set for a batch script's one process.
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    Launcher { rank: "SLURM_PROCID", size: "SLURM_STEP_NUM_TASKS", job: &["SLURM_STEP_ID"] },
 ];
 
-const JOB_IDS: [&str; 5] =
-    ["TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE", "PMI_KVSNAME", "SLURM_JOB_ID", "SLURM_STEP_ID"];
-
-const LOCAL_SIZES: [&str; 3] = ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"];
+const LOCAL_SIZES: [&str; 4] =
+    ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"];
 
 pub const TRACE: &str = "WEBCCL_TRACE";
 
@@ -45,8 +52,8 @@ pub fn seconds(name: &str) -> Result<Option<Duration>> {
 
 pub fn settings() -> Result<Settings> {
     let mut settings = Settings { url: text("WEBCCL_URL"), ..Settings::default() };
-    if let Some((rank, size)) =
-        RANK_AND_SIZE.into_iter().find(|(rank, size)| text(rank).is_some() && text(size).is_some())
+    if let Some(Launcher { rank, size, .. }) =
+        LAUNCHERS.iter().find(|launcher| text(launcher.rank).is_some() && text(launcher.size).is_some())
     {
         (settings.rank, settings.size) = (parsed(rank, "a number")?, parsed(size, "a number")?);
     } else if settings.url.is_some() {
@@ -97,6 +104,21 @@ fn rendezvous(size: usize) -> Result<Rendezvous> {
     // torchrun names the machine even when all ranks are on it.
     let is_spread = LOCAL_SIZES.into_iter().find_map(text) != Some(size.to_string());
     let host = text("MASTER_ADDR").filter(|host| is_spread || is_loopback(host));
-    let job: Vec<_> = JOB_IDS.into_iter().filter_map(text).chain([master_port.to_string()]).collect();
-    Rendezvous::of_host(host.as_deref().unwrap_or("127.0.0.1"), port, &job.join("/"))
+    Rendezvous::of_host(host.as_deref().unwrap_or("127.0.0.1"), port, &job(size, master_port))
+}
+
+/// Names the job as the launcher that started its ranks does. An outer launcher may have started that one
+/// in a different step on each machine, so of its names only Slurm's allocation counts.
+fn job(size: usize, master_port: u16) -> String {
+    let names = |launcher: &Launcher| launcher.job.iter().copied().filter_map(text).collect::<Vec<_>>();
+    let [by_rank, others @ ..] = &LAUNCHERS;
+    let mut parts = names(by_rank);
+    // Without torchrun, a script may have copied RANK from another launcher's variables.
+    if parts.is_empty() {
+        let starter = others.iter().find(|launcher| text(launcher.size) == Some(size.to_string()));
+        parts = starter.map(names).unwrap_or_default();
+    }
+    parts.extend(text("SLURM_JOB_ID"));
+    parts.push(master_port.to_string());
+    parts.join("/")
 }

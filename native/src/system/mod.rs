@@ -6,6 +6,7 @@ pub mod launchers;
 pub mod machine;
 pub mod rendezvous;
 mod socket;
+mod token;
 
 use std::io::Write;
 

@@ -1,12 +1,11 @@
 //! How ranks meet under a launcher that starts no hub: rank 0 hosts it.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use webccl_core::wire::handshake::Credentials;
 use webccl_core::wire::{Address, is_loopback};
 
-use crate::system::{launchers, socket};
+use crate::system::{launchers, token};
 use crate::{Error, Hub, HubSettings, Result};
 
 /// The place of a hub inside rank 0. Its token is `WEBCCL_TOKEN`, or the one in the user's own file, so
@@ -27,14 +26,9 @@ impl Rendezvous {
 
     /// For the other ranks: the hub at what [`Rendezvous::address`] gave rank 0.
     pub fn at(address: &str, job: &str) -> Result<Self> {
-        let token = match launchers::text("WEBCCL_TOKEN") {
-            Some(token) => token,
-            None => user_token().map_err(|error| {
-                Error::Setup(format!("cannot keep a token file ({error}); set WEBCCL_TOKEN"))
-            })?,
-        };
-        let credentials = Credentials { token, job: Some(job.into()) };
-        Ok(Self { address: address.parse().map_err(Error::Setup)?, credentials, hub: None })
+        let address: Address = address.parse().map_err(Error::Setup)?;
+        let token = token::find(means_this_machine(&address.host))?;
+        Ok(Self { address, credentials: Credentials { token, job: Some(job.into()) }, hub: None })
     }
 
     /// The hub's URL, without the token.
@@ -48,12 +42,8 @@ impl Rendezvous {
     }
 
     pub(crate) fn of_host(host: &str, port: u16, job: &str) -> Result<Self> {
-        let scheme = if is_loopback(host) || host.contains("localhost") || launchers::flag("WEBCCL_INSECURE")?
-        {
-            "http"
-        } else {
-            "https"
-        };
+        let is_plain = means_this_machine(host) || launchers::flag("WEBCCL_INSECURE")?;
+        let scheme = if is_plain { "http" } else { "https" };
         Self::at(&format!("{scheme}://{}:{port}/", bracketed(host)), job)
     }
 
@@ -68,31 +58,10 @@ impl Rendezvous {
     }
 }
 
-fn bracketed(host: &str) -> String {
-    if host.contains(':') && !host.starts_with('[') { format!("[{host}]") } else { host.into() }
+fn means_this_machine(host: &str) -> bool {
+    is_loopback(host) || host.contains("localhost")
 }
 
-/// The token in the user's own file, which the first rank to need it makes.
-fn user_token() -> std::io::Result<String> {
-    let folder =
-        dirs::config_dir().ok_or_else(|| std::io::Error::other("there is no home folder"))?.join("webccl");
-    let path = folder.join("token");
-    if !path.exists() {
-        std::fs::create_dir_all(&folder)?;
-        // Temporary files are private, and appear under their name whole or not at all.
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(hex::encode(socket::random()).as_bytes())?;
-        match file.persist_noclobber(&path) {
-            Err(failure) if failure.error.kind() != std::io::ErrorKind::AlreadyExists => {
-                return Err(failure.error);
-            }
-            _ => {}
-        }
-    }
-    let token = std::fs::read_to_string(&path)?.trim().to_owned();
-    if token.is_empty() {
-        Err(std::io::Error::other(format!("{} is empty", path.display())))
-    } else {
-        Ok(token)
-    }
+fn bracketed(host: &str) -> String {
+    if host.contains(':') && !host.starts_with('[') { format!("[{host}]") } else { host.into() }
 }

@@ -19,6 +19,8 @@ mod gpu;
 mod hub;
 mod insight;
 mod javascript;
+#[cfg(unix)]
+mod launchers;
 mod links;
 mod messages;
 mod mistakes;
