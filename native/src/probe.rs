@@ -99,13 +99,12 @@ impl Group {
             let now = self.driver.now();
             // The last is what TCP's slow start may have added.
             let times = [now.saturating_sub(start + latency), now.saturating_sub(begun), 6 * latency];
-            let mut times = times.map(|time| time.as_secs_f64());
-            self.all_reduce(&mut times, Op::Max).await?;
-            if len == LAST
-                || times[0] > LONG_ENOUGH.as_secs_f64() + times[2]
-                || times[1] > TIME_LIMIT.as_secs_f64()
-            {
-                return Ok(((len as f64 / times[0]) as u64).max(1));
+            // In integers, so that all ranks stop together however their threads round.
+            let mut nanoseconds = times.map(|time| time.as_nanos() as u64);
+            self.all_reduce(&mut nanoseconds, Op::Max).await?;
+            let [took, total, slow_start] = nanoseconds.map(Duration::from_nanos);
+            if len == LAST || took > LONG_ENOUGH + slow_start || total > TIME_LIMIT {
+                return Ok((len as u64 * 1_000_000_000 / nanoseconds[0].max(1)).max(1));
             }
             len *= 4;
         }

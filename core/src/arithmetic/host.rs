@@ -9,7 +9,7 @@ use half::{bf16, f16};
 use smallvec::SmallVec;
 
 use super::numbers::*;
-use super::{DType, Encoding, Kernel, OpKind, Wire, copy};
+use super::{DType, Encoding, Kernel, OpKind, Wire, copy, in_default_mode};
 
 /// One source of a reduction.
 #[derive(Clone, Copy)]
@@ -31,6 +31,16 @@ impl Kernel {
     /// Folds `sources` from left to right into `target`. `finish` gives the number of contributions if
     /// this fold completes them. Fails only if a custom operation does.
     pub(crate) fn reduce(
+        &self,
+        sources: &[Operand],
+        target: &mut [u8],
+        result: Encoding,
+        finish: Option<u32>,
+    ) -> Result<(), String> {
+        in_default_mode(|| self.fold_sources(sources, target, result, finish))
+    }
+
+    fn fold_sources(
         &self,
         sources: &[Operand],
         target: &mut [u8],

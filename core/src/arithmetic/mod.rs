@@ -2,6 +2,7 @@
 
 mod compression;
 mod custom;
+mod float_mode;
 mod halves;
 mod host;
 mod numbers;
@@ -14,6 +15,7 @@ use strum::{Display, EnumString, FromRepr, VariantArray};
 
 pub use compression::Wire;
 pub use custom::CustomOp;
+pub(crate) use float_mode::in_default_mode;
 pub(crate) use host::Operand;
 pub use view::View;
 

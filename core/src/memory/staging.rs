@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::words::Words;
 use super::{Batch, Device, DeviceMemory, Spot, Stages, Transfer};
-use crate::arithmetic::{DType, Encoding, Kernel, OpKind, Shader, Wire};
+use crate::arithmetic::{DType, Encoding, Kernel, OpKind, Shader, Wire, in_default_mode};
 
 const MAX_WORKGROUPS: u32 = 1024;
 const TABLE_BYTES: u32 = 12 * MAX_WORKGROUPS;
@@ -244,7 +244,8 @@ impl<T: Copy> Staging<T> {
         if job.kernel.is_some() || !target.is_multiple_of(4) || shift != 0 || len != bytes {
             target = self.open.allocate(len);
             let mode = job.kernel.map_or(COPY, |_| job.result as u32);
-            let factor = job.finish.and(job.kernel).map_or(1.0, |kernel| kernel.factor as f32).to_bits();
+            let factor = job.finish.and(job.kernel).map_or(1.0, |kernel| kernel.factor);
+            let factor = in_default_mode(|| factor as f32).to_bits();
             let head = [mode, count, target + shift, job.finish.unwrap_or(1), factor, sources.len() as u32];
             sources.insert_from_slice(0, &head);
             let record = self.upload(bytemuck::cast_slice(&sources))?;
@@ -308,7 +309,8 @@ impl<T: Copy> Staging<T> {
                 custom: None,
             });
         }
-        self.stages.submit(stage, batch)?;
+        // It may compile the kernel, and so evaluate its constants on this thread.
+        in_default_mode(|| self.stages.submit(stage, batch))?;
         swap(parts, &mut self.parts[stage]);
         self.in_flight += 1;
         self.open.clear();

@@ -3,7 +3,7 @@
 use super::network::Setting;
 use super::{Figures, MAX_SEGMENT, Preferences, WINDOW_BYTES};
 use crate::algorithms::{Algorithm, Cost, Recipe, recipes};
-use crate::arithmetic::Wire;
+use crate::arithmetic::{Wire, in_default_mode};
 use crate::{Collective, Rank};
 
 /// A list's segments are copied in and out, which is cheap only while they fit the core's own cache.
@@ -49,6 +49,15 @@ pub(super) struct Choice {
 impl Question {
     /// All choices in the settings, of which the first has all ranks alike, and the index of the best.
     pub fn weigh(
+        &self,
+        settings: &[Setting],
+        preferences: &Preferences,
+    ) -> Result<(Vec<Choice>, usize), String> {
+        // Ranks that rounded the costs differently could pick different plans.
+        in_default_mode(|| self.cost_choices(settings, preferences))
+    }
+
+    fn cost_choices(
         &self,
         settings: &[Setting],
         preferences: &Preferences,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Figures, MAX_SEGMENT, Preferences};
 use crate::algorithms::{Algorithm, Cost};
+use crate::arithmetic::in_default_mode;
 use crate::schedule::Arrangement;
 use crate::wire::Entry;
 use crate::{Collective, Rank};
@@ -129,7 +130,7 @@ impl Network {
             && speeds.len() > 1
             && (3..=MOST_WEIGHTED).contains(&team.len())
         {
-            settings.push(settings[0].clone().weighted(&team));
+            settings.push(in_default_mode(|| settings[0].clone().weighted(&team)));
         }
         settings
     }

@@ -11,7 +11,7 @@ use super::program::Program;
 use super::request::{check_root, kernel, packing, roles};
 use super::{Figures, Measurement, MemoryKeys, Network, Plan, WINDOW_BYTES, memory_key};
 use crate::algorithms::Algorithm;
-use crate::arithmetic::{DType, Kernel, OpKind, Operator, View, Wire};
+use crate::arithmetic::{DType, Kernel, OpKind, Operator, View, Wire, in_default_mode};
 use crate::memory::{Access, Memory, overlap};
 use crate::{Collective, Rank, ReducedOn, Request, Signature, Team};
 
@@ -212,8 +212,8 @@ impl Planner {
                 .ok_or_else(|| "an operation given only as WGSL needs a GPU buffer".into());
         }
         let Figures { gpu_wait, kernel_rate, .. } = self.network.preferences.figures;
-        let waits = gpu_wait.max(Duration::from_micros(50)).as_secs_f64() * waits as f64;
-        let pays = bytes as f64 / kernel_rate as f64 >= waits;
+        let wait = gpu_wait.max(Duration::from_micros(50));
+        let pays = in_default_mode(|| bytes as f64 / kernel_rate as f64 >= wait.as_secs_f64() * waits as f64);
         Ok(device.filter(|_| self.kernels.map_or(pays, |forced| forced == ReducedOn::Device)))
     }
 }

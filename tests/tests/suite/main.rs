@@ -15,6 +15,8 @@ mod cuda;
 mod elastic;
 #[cfg(unix)]
 mod faults;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod float_modes;
 mod gpu;
 mod hub;
 mod insight;
