@@ -61,6 +61,16 @@ fn map(buffer: &wgpu::Buffer, mode: MapMode, len: u32) -> Check {
     receiver.map(|result| result.ok().and_then(Result::ok).ok_or_else(lost)).boxed()
 }
 
+/// `Device::poll` panics when the driver reports a loss. The layer below it returns that, and a poll that
+/// does not wait has no other error.
+fn poll_device(device: &wgpu::Device) -> Result<(), String> {
+    #[cfg(not(target_arch = "wasm32"))]
+    if let Some(core) = device.as_core() {
+        return core.poll(wgpu::wgt::PollType::Poll).map(drop).map_err(|_| lost());
+    }
+    device.poll(wgpu::PollType::Poll).map(drop).map_err(|error| format!("the GPU reported: {error}"))
+}
+
 fn lost() -> String {
     "the GPU device was lost".into()
 }
@@ -222,7 +232,7 @@ impl Stages for WgpuStages {
     }
 
     fn poll(&mut self, stage: usize, waker: &Waker) -> Poll<Result<(), String>> {
-        self.device.poll(wgpu::PollType::Poll).map_err(|error| format!("the GPU reported: {error}"))?;
+        poll_device(&self.device)?;
         let checks = &mut self.stages[stage].checks;
         while let Some(check) = checks.last_mut() {
             ready!(check.poll_unpin(&mut Context::from_waker(waker)))?;

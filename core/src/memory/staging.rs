@@ -3,6 +3,9 @@
 //! A batch copies ranges of the caller's buffers into a work buffer beside the uploads, runs the kernel
 //! there, and copies results out. The caller's buffers are never bound, so neither their size nor an
 //! offset's alignment matters. The work buffer starts with the table that `reduce.wgsl` describes.
+//!
+//! A device can end a batch without having run it and report nothing, as Metal does under wgpu. So each batch
+//! carries a serial number to its download buffer, which otherwise would pass for this batch's.
 
 use std::collections::BTreeSet;
 use std::mem::{swap, take};
@@ -23,6 +26,11 @@ const ALIGNMENT: u32 = 16;
 const INVOCATIONS: u32 = 64;
 /// In a record, in place of the result's encoding.
 const COPY: u32 = 3;
+/// After the table come the batch's serial number, the kernel's copy of it, and the record of that copy.
+const SERIAL: u32 = TABLE_BYTES;
+const SERIAL_COPY: u32 = SERIAL + ALIGNMENT;
+const SERIAL_RECORD: u32 = SERIAL_COPY + ALIGNMENT;
+const HEADER_BYTES: u32 = SERIAL_RECORD + 2 * ALIGNMENT;
 
 /// One source of a job.
 #[derive(Clone, Copy)]
@@ -87,6 +95,10 @@ pub struct Staging<T> {
     in_flight: usize,
     /// Each stage's, while its batch is in flight.
     parts: [Vec<Part<T>>; Batch::STAGES],
+    /// What each stage's download buffer starts with, once its batch has run.
+    receipts: [Vec<u8>; Batch::STAGES],
+    /// That of the last batch submitted. The first is 1, as new buffers hold zeros.
+    serial: u64,
     open: Open<T>,
 }
 
@@ -106,7 +118,7 @@ struct Open<T> {
 impl<T> Default for Open<T> {
     fn default() -> Self {
         Self {
-            batch: Batch { uploaded: TABLE_BYTES, downloaded: ALIGNMENT, ..Batch::default() },
+            batch: Batch { uploaded: HEADER_BYTES, downloaded: ALIGNMENT, ..Batch::default() },
             parts: Vec::new(),
             workgroups: Vec::new(),
             back: Batch::WORK_BYTES,
@@ -125,6 +137,8 @@ impl<T: Copy> Staging<T> {
             oldest: 0,
             in_flight: 0,
             parts: Default::default(),
+            receipts: Default::default(),
+            serial: 0,
             open: Open::default(),
         })
     }
@@ -190,10 +204,12 @@ impl<T: Copy> Staging<T> {
             free.checked_sub(slack).map_or(0, |free| free.checked_div(size).unwrap_or(u32::MAX))
         };
         let Open { batch, workgroups, back, .. } = &self.open;
+        // The last is for the serial number.
+        let free_workgroups = MAX_WORKGROUPS - 1 - workgroups.len() as u32;
         let grains = fitting(Batch::TRANSFER_BYTES - batch.uploaded, uploads)
             .min(fitting(back - batch.uploaded, uploads + work))
             .min(fitting(Batch::TRANSFER_BYTES - batch.downloaded, result * u32::from(job.download)))
-            .min(fitting((MAX_WORKGROUPS - workgroups.len() as u32) * self.share(job), result));
+            .min(fitting(free_workgroups * self.share(job), result));
         count.min(grains as usize * grain)
     }
 
@@ -295,8 +311,44 @@ impl<T: Copy> Staging<T> {
         Ok(())
     }
 
+    /// Has the open batch copy its serial number out last. A dispatch and the copies on either side of it
+    /// can be command buffers that fail singly, so then the number passes through each of the three.
+    fn add_serial(&mut self, stage: usize) -> Result<(), String> {
+        self.serial += 1;
+        let [low, high]: [u32; 2] = bytemuck::cast(self.serial);
+        let header = [[low, high, 0, 0], [0; 4], [COPY, 8, SERIAL_COPY, 1], [0, 1, SERIAL << 2, 0]];
+        self.stages.upload(stage, SERIAL, bytemuck::cast_slice(&header))?;
+
+        let (Open { batch, workgroups, .. }, receipt) = (&mut self.open, &mut self.receipts[stage]);
+        receipt.clear();
+        let mut copy_out = |from| {
+            let to = Spot::Download(receipt.len() as u32);
+            receipt.extend(self.serial.to_ne_bytes());
+            Transfer { from: Spot::Work(from), to, len: 8 }
+        };
+        if workgroups.is_empty() {
+            batch.after.push(copy_out(SERIAL));
+        } else {
+            batch.before.push(copy_out(SERIAL));
+            workgroups.push([SERIAL_RECORD / 4, 0, 2]);
+            batch.after.push(copy_out(SERIAL_COPY));
+        }
+        Ok(())
+    }
+
+    fn check_serial(&mut self, stage: usize) -> Result<(), String> {
+        let (receipt, mut found) = (&self.receipts[stage], Vec::new());
+        self.stages.download(stage, 0, receipt.len() as u32, &mut found)?;
+        if found == *receipt {
+            Ok(())
+        } else {
+            Err("the GPU did not finish its work, and gave no reason".into())
+        }
+    }
+
     fn submit(&mut self, waker: &Waker) -> Result<(), String> {
         let stage = self.open_stage();
+        self.add_serial(stage)?;
         let Open { batch, parts, workgroups, .. } = &mut self.open;
         if !workgroups.is_empty() {
             self.stages.upload(stage, 0, bytemuck::cast_slice(workgroups))?;
@@ -329,6 +381,7 @@ impl<T: Copy> Staging<T> {
         while self.in_flight > 0
             && let Poll::Ready(()) = self.stages.poll(self.oldest, waker)?
         {
+            self.check_serial(self.oldest)?;
             for part in &self.parts[self.oldest] {
                 deliver(part, &mut |into| self.stages.download(self.oldest, part.offset, part.len, into))?;
             }

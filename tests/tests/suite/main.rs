@@ -18,6 +18,7 @@ mod faults;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod float_modes;
 mod gpu;
+mod gpu_faults;
 mod hub;
 mod insight;
 mod javascript;
