@@ -37,12 +37,19 @@ impl Stage {
         hub.url().replacen('#', &format!("?{}#", self.query), 1)
     }
 
-    /// Runs `rank` on the native ranks, with Chromium tabs as the puppets.
+    /// Runs `rank` on the native ranks, with Chromium tabs as the puppets, and then ends those.
     pub fn with_tabs(&self, rank: impl AsyncFn(Group, &[Tab]) + Sync) {
         let Some(chromium) = Chromium::find() else { return };
         let hub = self.hub();
         let tabs: Vec<_> = (0..self.puppets).map(|_| chromium.open(&self.page(&hub))).collect();
-        self.run(&hub, async |settings| rank(Group::with_settings(settings).await.unwrap(), &tabs).await);
+        self.run(&hub, async |settings| {
+            let group = Group::with_settings(settings).await.unwrap();
+            rank(group.clone(), &tabs).await;
+            // Where a test has failed the group on purpose, the puppets take no more orders in it.
+            if group.rank() == 0 && end_puppets(&group, self.natives).await.is_ok() {
+                group.close().await.unwrap();
+            }
+        });
     }
 
     /// Runs `rank` with each native rank's settings.
@@ -66,9 +73,22 @@ impl Stage {
     }
 }
 
+/// Ends the ranks from `first` on. A puppet always waits for its next order, so a rank 0 that closed without
+/// this would fail the group under ranks that are still at work.
+pub async fn end_puppets(group: &Group, first: Rank) -> webccl::Result<()> {
+    for puppet in first..group.size() {
+        try_send_bytes(group, puppet, json!({ "act": "end" }).to_string().as_bytes()).await?;
+    }
+    Ok(())
+}
+
+async fn try_send_bytes(group: &Group, puppet: Rank, bytes: &[u8]) -> webccl::Result<()> {
+    group.send(&[bytes.len() as u32], puppet, 0).await?;
+    group.send(bytes, puppet, 0).await.map(drop)
+}
+
 async fn send_bytes(group: &Group, puppet: Rank, bytes: &[u8]) {
-    group.send(&[bytes.len() as u32], puppet, 0).await.unwrap();
-    group.send(bytes, puppet, 0).await.unwrap();
+    try_send_bytes(group, puppet, bytes).await.unwrap();
 }
 
 async fn receive_bytes(group: &Group, puppet: Rank) -> Vec<u8> {

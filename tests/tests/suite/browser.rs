@@ -139,6 +139,24 @@ fn host_lavapipe_and_browser_ranks_end_with_the_host_kernels_bits() {
     });
 }
 
+/// A puppet waits for its next order, so a rank 0 that closed without ending it would fail the group.
+#[test]
+fn a_native_rank_may_go_on_after_rank_0_is_done_with_the_puppets() {
+    Stage::new(2, 1).with_tabs(async |group, _| {
+        if group.rank() == 0 {
+            tell(&group, 2, json!({ "act": "describe" })).await;
+            receive_text(&group, 2).await;
+            for _ in 0..2 {
+                group.send(&[0_u8], 1, 0).await.unwrap();
+            }
+        } else {
+            group.receive(&mut [0_u8], 0, 0).await.unwrap();
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            group.receive(&mut [0_u8], 0, 0).await.unwrap();
+        }
+    });
+}
+
 #[test]
 fn a_tabs_wgsl_and_wasm_kernels_match_the_reference_on_special_values_and_random_bits() {
     Stage::new(1, 1).with_tabs(async |group, _| {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use webccl::{Elastic, Error, Group, Op, Rank};
 use webccl_tests::browser::{Chromium, Firefox};
 use webccl_tests::process::HANG;
-use webccl_tests::puppet::{Stage, receive_text, tell};
+use webccl_tests::puppet::{Stage, end_puppets, receive_text, tell};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -16,6 +16,7 @@ async fn recover(group: &Group) -> (Vec<Option<Rank>>, Value) {
     let caught = serde_json::from_str(&receive_text(&recovered.group, 1).await).unwrap();
     tell(&recovered.group, 1, json!({ "act": "block", "milliseconds": 0 })).await;
     recovered.group.barrier().await.unwrap();
+    end_puppets(&recovered.group, 1).await.unwrap();
     (recovered.ranks, caught)
 }
 
