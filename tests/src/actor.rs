@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use webccl::{DType, Elastic, Error, Gpu, Group, Op, Result, Untyped};
+use webccl::{DType, Elastic, Error, Gpu, Group, Op, Result, Settings, Untyped};
 
 /// What `loop` sends, for finding it in a packet capture.
 pub const PAYLOAD: &[u8; 16] = b"private gradient";
@@ -11,6 +11,9 @@ pub const PAYLOAD: &[u8; 16] = b"private gradient";
 pub async fn act(words: &[String]) -> Result<()> {
     if words.first().is_some_and(|word| word == "train") {
         return train().await;
+    }
+    if let Some(kinds) = words.first().and_then(|word| word.strip_prefix("groups:")) {
+        return open_in_turn(kinds).await;
     }
     let mut group = Group::from_env().await?;
     println!("joined");
@@ -69,6 +72,35 @@ async fn perform(group: &Group, word: &str) -> Result<()> {
 
 fn duration(seconds: &str) -> Duration {
     Duration::from_secs_f64(seconds.parse().unwrap())
+}
+
+/// Opens a group for each letter, `e` for an elastic one, with random delays. Closed handles stay alive.
+async fn open_in_turn(kinds: &str) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(Settings::from_env()?.rank.unwrap() as u64);
+    let mut dawdle = || std::thread::sleep(Duration::from_millis(random.u64(..40).saturating_sub(20)));
+    let mut closed = Vec::new();
+    for (round, kind) in kinds.chars().enumerate() {
+        dawdle();
+        let mut sums = vec![round as u64; 1000];
+        if kind == 'e' {
+            let mut elastic = Elastic::from_env(1).await?;
+            elastic.sync(&mut [0_u8]).await?;
+            elastic.all_reduce(&mut sums, Op::Sum).await?;
+            closed.push(elastic.group().clone());
+            dawdle();
+            elastic.close().await?;
+        } else {
+            let group = Group::from_env().await?;
+            group.all_reduce(&mut sums, Op::Sum).await?;
+            closed.push(group.clone());
+            dawdle();
+            group.close().await?;
+        }
+        let size = closed[round].size();
+        assert!(sums.iter().all(|&sum| sum == (round * size) as u64));
+        println!("closed group {round} of {size}");
+    }
+    Ok(())
 }
 
 /// An endless elastic loop that checks every result, and prints a line when its contributors change.

@@ -18,6 +18,35 @@ pub const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 /// The refusal of a dialler that does not know the token.
 pub const WRONG_TOKEN: &str = "the token is wrong";
 
+/// The refusal of a rank that has come for the next group, while the last one's hub is still there.
+pub const NEXT_GROUP: &str = "the hub still serves the group before";
+
+/// Why the end that listens did not take a socket. Its text is what the dialler is told.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Refusal {
+    #[error("{WRONG_TOKEN}")]
+    Token,
+    #[error("something in between shows a TLS certificate that this machine does not trust")]
+    Certificate,
+    #[error("it belongs to job {ours:?}, not to job {theirs:?}")]
+    Job { ours: String, theirs: String },
+    #[error("it speaks protocol version {VERSION}, not version {0}; use one webccl release on all ranks")]
+    Version(u32),
+    /// The dialler proved itself, but cannot have what it came for.
+    #[error("{0}")]
+    Purpose(String),
+    /// The socket closed, or the dialler made no sense.
+    #[error("{0}")]
+    Broken(String),
+}
+
+impl From<String> for Refusal {
+    fn from(cause: String) -> Self {
+        Self::Broken(cause)
+    }
+}
+
 /// A socket that carries the handshake.
 #[allow(async_fn_in_trait, reason = "each driver knows its own sockets' futures")]
 pub trait TextSocket {
@@ -157,9 +186,9 @@ pub async fn accept<T>(
     nonce: Nonce,
     own_certificate: Option<&str>,
     admit: impl FnOnce(Purpose) -> Result<T, String>,
-) -> Result<T, String> {
+) -> Result<T, Refusal> {
     let Message::Knock { version, nonce: theirs } = decode(&socket.receive_text().await?)? else {
-        return Err(OUT_OF_TURN.into());
+        return Err(Refusal::Broken(OUT_OF_TURN.into()));
     };
     let nonces = [theirs, nonce];
     let verdict = if version == VERSION {
@@ -167,26 +196,24 @@ pub async fn accept<T>(
             Message::Hello { proof, job, certificate, purpose }
                 if !credentials.verify(&claim(&job, &certificate, &purpose), &nonces, &proof) =>
             {
-                Err(WRONG_TOKEN.into())
+                Err(Refusal::Token)
             }
             Message::Hello { certificate: Some(seen), .. } if Some(&*seen) != own_certificate => {
-                Err("something in between shows a TLS certificate that this machine does not trust".into())
+                Err(Refusal::Certificate)
             }
             Message::Hello { job, .. } if job != credentials.job => {
                 let [ours, theirs] = [credentials.job.clone(), job].map(Option::unwrap_or_default);
-                Err(format!("it belongs to job {ours:?}, not to job {theirs:?}"))
+                Err(Refusal::Job { ours, theirs })
             }
-            Message::Hello { purpose, .. } => admit(purpose),
-            _ => Err(OUT_OF_TURN.into()),
+            Message::Hello { purpose, .. } => admit(purpose).map_err(Refusal::Purpose),
+            _ => Err(Refusal::Broken(OUT_OF_TURN.into())),
         }
     } else {
-        Err(format!(
-            "it speaks protocol version {VERSION}, not version {version}; use one webccl release on all ranks"
-        ))
+        Err(Refusal::Version(version))
     };
     let answer = match &verdict {
         Ok(_) => Message::Accept { proof: credentials.prove("accept", &nonces) },
-        Err(reason) => Message::Refuse(reason.clone()),
+        Err(refusal) => Message::Refuse(refusal.to_string()),
     };
     socket.send_text(&encode(&answer)).await?;
     verdict

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use webccl::{Hub, HubSettings};
 
+use crate::streams::say;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Hub")]
 pub struct HubOptions {
@@ -32,22 +34,27 @@ pub struct HubOptions {
 }
 
 impl HubOptions {
-    /// A hub whose first ranks are this command's own, and whose others are for whoever comes.
-    pub fn start(&self, own: usize, others: usize, page: Option<PathBuf>) -> Result<Hub> {
+    /// For a hub whose first ranks are this command's own, and whose others are for whoever comes.
+    pub fn settings(&self, own: usize, others: usize, page: Option<PathBuf>) -> Result<HubSettings> {
         let mut settings = HubSettings::from_env(own.saturating_add(others))?;
         (settings.reserved, settings.page, settings.insecure) = (own, page, self.insecure);
         settings.listen = self.listen.clone().unwrap_or(settings.listen);
         settings.certificate = self.cert.clone().zip(self.key.clone());
         (settings.public_url, settings.allowed_origins) =
             (self.public_url.clone(), self.allow_origin.clone());
+        Ok(settings)
+    }
+
+    pub fn start(&self, settings: HubSettings) -> Result<Hub> {
+        let expects_others = settings.size > settings.reserved;
         let hub = Hub::start(settings)?;
-        if hub.is_exposed() && (others > 0 || self.open) {
+        if hub.is_exposed() && (expects_others || self.open) {
             crate::qr::show(&hub.url());
         }
         if self.open
             && let Err(error) = open::that_detached(hub.ticket_url())
         {
-            eprintln!("webccl: cannot open a browser: {error}");
+            say(format_args!("webccl: cannot open a browser: {error}"));
         }
         Ok(hub)
     }

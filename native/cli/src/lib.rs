@@ -1,5 +1,7 @@
 //! The `webccl` command, as a library that the binary and the Python package share.
 
+#![deny(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a closed stream")]
+
 mod bench;
 mod cards;
 mod checkpoint;
@@ -11,6 +13,7 @@ mod plan;
 mod qr;
 mod run;
 mod serve;
+mod streams;
 mod tensor;
 mod words;
 
@@ -38,7 +41,10 @@ enum Command {
 /// Runs a command line, whose first word is the program's name, and returns its exit code.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     execute(Command::parse_from(arguments)).unwrap_or_else(|error| {
-        eprintln!("webccl: {error:#}");
+        if streams::is_unread(&error) {
+            return streams::UNREAD;
+        }
+        streams::say(format_args!("webccl: {error:#}"));
         1
     })
 }
@@ -48,7 +54,7 @@ fn execute(command: Command) -> Result<u8> {
         let filter: Targets =
             filter.parse().context("WEBCCL_LOG is not a log filter, such as webccl=debug")?;
         tracing_subscriber::registry()
-            .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr))
+            .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false))
             .with(filter)
             .init();
     }

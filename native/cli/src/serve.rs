@@ -20,7 +20,7 @@ pub struct Serve {
 
 impl Serve {
     pub async fn execute(self) -> Result<()> {
-        let hub = self.hub.start(0, self.ranks, self.page)?;
+        let hub = self.hub.start(self.hub.settings(0, self.ranks, self.page)?)?;
         writeln!(std::io::stdout(), "{}", hub.url())?;
         Ok(hub.ended().await?)
     }

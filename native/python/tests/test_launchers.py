@@ -104,3 +104,10 @@ def test_training_follows_gloo_across_two_hosts():
     options = ["--nnodes", 2, "--master-addr", "10.77.0.1"]
     output = run(hosts, "sh", "-c", launch, BIN / "torchrun", *options, *TRAIN, GLOO_SOCKET_IFNAME="eth0")
     assert assert_follows_gloo(output) == [None, "network", "network"]
+
+
+def test_one_group_after_another():
+    program = [sys.executable, "-c", NUMPY * 3]
+    torchrun = [BIN / "torchrun", "--nproc-per-node", 2, "--master-port", free_port(), "--no-python"]
+    for launcher in [torchrun, [BIN / "webccl", "run", "-n", 2, "--"]]:
+        assert run(*launcher, *program).count("of 2: [3.0, 3.0, 3.0, 3.0]") == 6

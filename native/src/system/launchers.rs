@@ -104,7 +104,9 @@ fn rendezvous(size: usize) -> Result<Rendezvous> {
     // torchrun names the machine even when all ranks are on it.
     let is_spread = LOCAL_SIZES.into_iter().find_map(text) != Some(size.to_string());
     let host = text("MASTER_ADDR").filter(|host| is_spread || is_loopback(host));
-    Rendezvous::of_host(host.as_deref().unwrap_or("127.0.0.1"), port, &job(size, master_port))
+    let (host, job) = (host.as_deref().unwrap_or("127.0.0.1"), job(size, master_port));
+    let standing = Some(format!("{size} ranks of {job} at {host}:{port}"));
+    Ok(Rendezvous { standing, ..Rendezvous::of_host(host, port, &job)? })
 }
 
 /// Names the job as the launcher that started its ranks does. An outer launcher may have started that one

@@ -3,7 +3,9 @@
 pub mod driver;
 pub mod hub;
 pub mod launchers;
+mod lifelines;
 pub mod machine;
+mod open_files;
 pub mod rendezvous;
 mod socket;
 mod token;

@@ -15,6 +15,8 @@ pub struct Rendezvous {
     pub(crate) address: Address,
     pub(crate) credentials: Credentials,
     pub(crate) hub: Option<Arc<Hub>>,
+    /// Its name, if the same processes meet here for each of their groups.
+    pub(crate) standing: Option<String>,
 }
 
 impl Rendezvous {
@@ -28,7 +30,12 @@ impl Rendezvous {
     pub fn at(address: &str, job: &str) -> Result<Self> {
         let address: Address = address.parse().map_err(Error::Setup)?;
         let token = token::find(means_this_machine(&address.host))?;
-        Ok(Self { address, credentials: Credentials { token, job: Some(job.into()) }, hub: None })
+        Ok(Self {
+            address,
+            credentials: Credentials { token, job: Some(job.into()) },
+            hub: None,
+            standing: None,
+        })
     }
 
     /// The hub's URL, without the token.
@@ -47,12 +54,16 @@ impl Rendezvous {
         Self::at(&format!("{scheme}://{}:{port}/", bracketed(host)), job)
     }
 
+    pub(crate) fn has_hub(&self) -> bool {
+        self.hub.as_ref().is_some_and(|hub| hub.is_running())
+    }
+
     pub(crate) fn with_hub(mut self, size: usize) -> Result<Self> {
         let Address { host, port, is_tls, .. } = &self.address;
         let mut settings = HubSettings::from_env(size)?;
         settings.insecure = !is_tls;
         settings.listen = format!("{}:{port}", bracketed(host));
-        let hub = Hub::launch(settings, Some(self.credentials.clone()))?;
+        let hub = Hub::launch(settings, Some(&self))?;
         self.address.port = hub.port();
         Ok(Self { hub: Some(Arc::new(hub)), ..self })
     }

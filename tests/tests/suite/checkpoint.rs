@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 use tempfile::TempDir;
-use webccl::{DType, Op, testing};
+use webccl::{DType, Op, bf16, testing};
 use webccl_tests::process::{Ended, ranks, run};
 use webccl_tests::reference::{self, hostile_inputs};
 
@@ -20,7 +20,7 @@ fn safetensors(tensors: &[Tensor], note: &str) -> Vec<u8> {
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat()
 }
 
-fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+pub fn npy(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!(
         "{:117}\n",
         format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}")
@@ -43,6 +43,73 @@ fn reduce(files: &[Vec<u8>], options: &str) -> (Ended, Vec<Vec<u8>>) {
     (ended, (0..files.len()).map(|rank| fs::read(path("out", rank)).unwrap()).collect())
 }
 
+/// The library's mean, except that the sum of two finite floats does not overflow.
+fn mean_of_two(dtype: DType, inputs: &[Vec<u8>]) -> Vec<u8> {
+    let mut means = reference::reduce(dtype, if dtype == DType::Bool { Op::And } else { Op::Avg }, inputs);
+    if let DType::F32 | DType::Bf16 = dtype {
+        let size = dtype.size();
+        for at in (0..means.len()).step_by(size) {
+            let value = |bytes: &[u8]| {
+                let mut wide = [0; 4];
+                wide[4 - size..].copy_from_slice(&bytes[at..at + size]);
+                f32::from_le_bytes(wide)
+            };
+            if value(&means).is_infinite() {
+                let mean = value(&inputs[0]) / 2.0 + value(&inputs[1]) / 2.0;
+                let mean = if size == 2 { bf16::from_f32(mean).to_f32() } else { mean };
+                means[at..at + size].copy_from_slice(&mean.to_le_bytes()[4 - size..]);
+            }
+        }
+    }
+    means
+}
+
+#[test]
+fn the_mean_of_the_largest_floats_is_that_float() {
+    for (size, memory) in [(2, "host"), (3, "gpu"), (7, "host")] {
+        if memory == "gpu" && testing::gpu().is_none() {
+            continue;
+        }
+        // Each row is rank 0's element, the other ranks', and their mean.
+        let rows = |most: f64, tiny: f64| {
+            let (infinity, power) = (f64::INFINITY, 2_f64.powi(most.log2().round() as i32 - 1));
+            let same = [-most, most, tiny, -tiny, infinity, -infinity, f64::NAN, 1.5].map(|value| [value; 3]);
+            let mixed = [[infinity, -most, infinity], [infinity, -infinity, f64::NAN]];
+            let uneven = [power * (1.0 + size as f64 / 8.0), power, power * 1.125];
+            [&same[..], &mixed, &[uneven]].concat()
+        };
+        let file = |column: usize| {
+            let tensor = |name, dtype, most, tiny, encode: fn(f64) -> Vec<u8>| -> Tensor {
+                let rows = rows(most, tiny);
+                (name, dtype, vec![rows.len()], rows.iter().flat_map(|row| encode(row[column])).collect())
+            };
+            let tensors = [
+                tensor("a", DType::Bf16, bf16::MAX.into(), bf16::from_bits(1).into(), |value| {
+                    bf16::from_f32(value as f32).to_le_bytes().into()
+                }),
+                tensor("b", DType::F32, f32::MAX.into(), f32::from_bits(1).into(), |value| {
+                    (value as f32).to_le_bytes().into()
+                }),
+                tensor("c", DType::F64, f64::MAX, f64::from_bits(1), |value| value.to_le_bytes().into()),
+            ];
+            safetensors(&tensors, "")
+        };
+        let files: Vec<_> = (0..size).map(|rank| file(rank.min(1))).collect();
+        let (ended, outputs) = reduce(&files, &format!("--op avg --memory {memory}"));
+        ended.succeeded();
+        assert_eq!(outputs, vec![file(2); size], "{size} ranks");
+    }
+}
+
+#[test]
+fn npy_files_from_python_2_are_read() {
+    for shape in ["(2L,)", "(1L, 2L)"] {
+        let (ended, outputs) = reduce(&vec![npy("|u1", "False", shape, &[1, 2]); 2], "");
+        ended.succeeded();
+        assert_eq!(outputs, vec![npy("|u1", "False", shape, &[2, 4]); 2]);
+    }
+}
+
 #[test]
 fn checkpoints_are_averaged_by_name_and_keep_their_headers() {
     let kinds = [
@@ -57,11 +124,7 @@ fn checkpoints_are_averaged_by_name_and_keep_their_headers() {
         let data = hostile_inputs(dtype, 2, count, 1);
         let tensor = |bytes: &Vec<u8>| (name, dtype, vec![1, bytes.len() / dtype.size()], bytes.clone());
         inputs.iter_mut().zip(&data).for_each(|(input, bytes)| input.push(tensor(bytes)));
-        means.push(tensor(&reference::reduce(
-            dtype,
-            if dtype == DType::Bool { Op::And } else { Op::Avg },
-            &data,
-        )));
+        means.push(tensor(&mean_of_two(dtype, &data)));
     }
     for tensors in inputs.iter_mut().chain([&mut means]) {
         tensors.push(("empty", DType::F16, vec![0, 3], vec![]));

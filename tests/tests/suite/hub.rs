@@ -111,7 +111,7 @@ fn other_sites_are_turned_away() {
 }
 
 #[test]
-fn a_page_folder_gives_away_nothing_hidden_or_outside() {
+fn a_page_folder_needs_the_link_and_gives_away_nothing_hidden_or_outside() {
     let root = tempfile::tempdir().unwrap();
     std::fs::create_dir(root.path().join("page")).unwrap();
     for (name, text) in [
@@ -127,13 +127,47 @@ fn a_page_folder_gives_away_nothing_hidden_or_outside() {
     let mut settings = HubSettings::new(1);
     settings.page = Some(root.path().join("page"));
     let hub = Hub::start(settings).unwrap();
-    let get = |path: &str| get(&address(&hub), path, &format!("Host: {}", address(&hub)));
+    let get_with = |path: &str, cookie: &str| {
+        get(&address(&hub), path, &format!("Host: {}\r\nCookie: {cookie}", address(&hub)))
+    };
+    // Even on loopback, the folder is only for those who hold the link.
+    let door = get_with("/", "");
+    assert!(!door.contains("mine") && get_with("/a%20b.js", "").starts_with("HTTP/1.1 403"));
+    let name = &door[door.find("`webccl-").unwrap() + 1..][.."webccl-12345678".len()];
+    assert!(get_with("/a%20b.js", &format!("{name}=guess")).starts_with("HTTP/1.1 403"));
+    assert!(get_with("/webccl/webccl.js", "").starts_with("HTTP/1.1 200"));
+
+    let cookie = format!("{name}={}", hub.url().rsplit('.').next().unwrap());
+    let get = |path: &str| get_with(path, &cookie);
     assert!(get("/").ends_with("mine") && get("/a%20b.js").ends_with("script"));
     for path in
         ["/.env", "/../outside", "/%2e%2e/outside", "/link", &format!("/{}/outside", root.path().display())]
     {
         assert!(get(path).starts_with("HTTP/1.1 404"), "{path}");
     }
+}
+
+#[test]
+fn the_link_opens_any_page_of_the_folder() {
+    let Some(chromium) = webccl_tests::browser::Chromium::find() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("more")).unwrap();
+    let script =
+        "import { join } from '/webccl/webccl.js'; await join(`${location.origin}/${location.hash}`);";
+    for (name, text) in [
+        ("index.html", ""),
+        ("more/other.html", "<script type=module src=/rank.js></script>"),
+        ("rank.js", script),
+    ] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let mut settings = HubSettings::new(2);
+    settings.page = Some(folder.path().into());
+    let hub = Hub::start(settings).unwrap();
+    let _tab = chromium.open(&hub.url().replace('#', "more/other.html#"));
+    let ((sender, joined), url) = (std::sync::mpsc::channel(), hub.url());
+    std::thread::spawn(move || sender.send(block_on(Group::join(&url)).map(|group| group.abort("enough"))));
+    joined.recv_timeout(webccl_tests::process::HANG).unwrap().unwrap();
 }
 
 #[test]

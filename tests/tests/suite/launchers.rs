@@ -106,3 +106,26 @@ fn the_steps_of_one_slurm_job_are_told_apart_where_srun_starts_the_ranks() {
         start("1", 0).wait().succeeded();
     }
 }
+
+#[test]
+fn rank_0_says_whom_it_turned_away_and_why_but_not_each_time() {
+    let job = Job::new();
+    let host = job.start("barrier", "RANK=0 WORLD_SIZE=2");
+    for _ in 0..3 {
+        job.start("barrier", "RANK=1 WORLD_SIZE=2 WEBCCL_TOKEN=other")
+            .wait()
+            .failed_with(&["token is wrong"]);
+    }
+    job.start("barrier", "RANK=1 WORLD_SIZE=2 TORCHELASTIC_RUN_ID=\x1b[2J").wait().failed_with(&["job"]);
+    let (mut newer, _) = tungstenite::connect(format!("ws://127.0.0.1:{}/ws", job.port)).unwrap();
+    let knock = serde_json::json!({ "Knock": { "version": 999, "nonce": vec![0; 16] } });
+    newer.send(knock.to_string().into()).unwrap();
+    newer.read().unwrap();
+
+    job.start("barrier", "RANK=1 WORLD_SIZE=2").wait().succeeded();
+    let stderr = host.wait().succeeded().stderr;
+    let said = |why| stderr.matches(&format!("the hub turned away a rank from this machine: {why}")).count();
+    let reasons =
+        ["its token is wrong", "it belongs to job \"\\u{1b}[2J/29500\"", "it speaks protocol version 999"];
+    assert_eq!(reasons.map(said), [1; 3], "{stderr}");
+}

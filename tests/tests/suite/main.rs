@@ -31,8 +31,12 @@ mod mistakes;
 mod networks;
 #[cfg(unix)]
 mod processes;
+#[cfg(unix)]
+mod rounds;
 mod scale;
 mod shaders;
+#[cfg(unix)]
+mod shell;
 mod simulated;
 #[cfg(unix)]
 mod strangers;

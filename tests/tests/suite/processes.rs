@@ -10,7 +10,7 @@ fn endless_bench() -> Command {
     webccl(&format!("bench all-reduce --json --bytes {}", ["1M"; 1000].join(",")))
 }
 
-fn shell(ranks: usize, script: &str) -> Command {
+pub fn shell(ranks: usize, script: &str) -> Command {
     let mut command = webccl(&format!("run -n {ranks} -- sh -c"));
     command.arg(script).env("WEBCCL", binary());
     command
@@ -97,7 +97,7 @@ fn a_rank_that_never_joins_is_named() {
     ]);
 }
 
-fn has_ended(pid: &str) -> bool {
+pub fn has_ended(pid: &str) -> bool {
     let is_gone = || {
         !run(Command::new("ps").args(["-o", "stat=", "-p", pid]))
             .stdout

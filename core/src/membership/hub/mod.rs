@@ -229,8 +229,13 @@ impl Hub {
 
     /// A founder's process has ended. If it had joined, its socket tells the hub more.
     pub fn exited(&mut self, rank: Rank, cause: String) {
+        self.give_up(Error::RankLost { rank, cause });
+    }
+
+    /// Fails a group that has yet to form.
+    pub fn give_up(&mut self, error: Error) {
         if self.epoch == 0 {
-            self.fail(Error::RankLost { rank, cause });
+            self.fail(error);
         }
     }
 

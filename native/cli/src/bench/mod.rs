@@ -64,7 +64,10 @@ struct Row {
 impl Bench {
     pub async fn execute(self) -> Result<()> {
         let group = Group::from_env().await?;
-        let wrong = self.run(&group).await.map_err(|error| group.abort(format!("{error:#}")))?;
+        let wrong = self.run(&group).await.map_err(|error| {
+            let failure = group.abort(format!("{error:#}"));
+            if crate::streams::is_unread(&error) { error } else { failure.into() }
+        })?;
         group.close().await?;
         anyhow::ensure!(wrong == 0, "{wrong} elements were wrong");
         Ok(())

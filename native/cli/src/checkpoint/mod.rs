@@ -1,11 +1,12 @@
 //! `webccl all-reduce`: combines the ranks' tensor files into one of the same layout.
 
 mod file;
+mod mean;
 mod npy;
 mod safetensors;
 
 use std::collections::BTreeMap;
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -13,8 +14,10 @@ use anyhow::{Context, Result, bail};
 use webccl::{DType, Group, Op, ReducedOn, Settings};
 
 use self::file::{Entry, Input, Output};
+use self::mean::Float;
 use crate::counted;
 use crate::device::{Device, Memory};
+use crate::streams::say;
 use crate::tensor::Tensor;
 
 /// Tensors of one type are reduced together, this many bytes at a time, whatever the files' size.
@@ -56,11 +59,11 @@ impl AllReduce {
         })?;
         group.barrier().await?;
         if group.rank() == 0 {
-            eprintln!("Wrote {}: {summary}", output.display());
+            say(format_args!("Wrote {}: {summary}", output.display()));
         }
         if group.size() == 1 {
-            eprintln!(
-                "This was the only rank. To combine N files, use: webccl run -n N -- webccl all-reduce 'in{{rank}}' ..."
+            say(
+                "This was the only rank. To combine N files, use: webccl run -n N -- webccl all-reduce 'in{rank}' ...",
             );
         }
         Ok(group.close().await?)
@@ -93,7 +96,16 @@ impl AllReduce {
                 reduced_on = stats
                     .with_context(|| format!("tensor {:?} of {}", tensors[0].0, input.display()))?
                     .reduced_on;
-                sink.write(&batch, tensor.download(group).await?).with_context(writing)?;
+                let result = tensor.download(group).await?;
+                if let Some(float) = Float::of(dtype).filter(|_| op == Op::Avg)
+                    && let suspects = float.not_finite(result)
+                    && !suspects.is_empty()
+                {
+                    let mut input = vec![0; result.len()];
+                    source.read(&batch, &mut input).with_context(reading)?;
+                    float.average_again(group, &suspects, &input, result).await?;
+                }
+                sink.write(&batch, result).with_context(writing)?;
                 progress.advance(len);
             }
             let tensors = counted(tensors.len(), &format!("{dtype} tensor"));
@@ -145,7 +157,9 @@ async fn compare_with_first_rank(group: &Group, path: &Path, ours: &BTreeMap<Str
         && group.rank() > 0
         && std::env::var("LOCAL_RANK").is_ok_and(|local| local == group.rank().to_string())
     {
-        eprintln!("This rank reads {path}, as rank 0 does. For a file of its own, put {{rank}} in the name.");
+        say(format_args!(
+            "This rank reads {path}, as rank 0 does. For a file of its own, put {{rank}} in the name."
+        ));
     }
     for name in ours.keys().chain(theirs.keys()) {
         let [here, there] =
@@ -177,7 +191,7 @@ impl Progress {
         self.done += bytes;
         if self.is_shown {
             let [done, total] = [self.done, self.total].map(|bytes| bytes as f64 / 1e6);
-            eprint!("{done:.1} of {total:.1} MB ({:.0}%)\r", 100.0 * done / total);
+            write!(std::io::stderr(), "{done:.1} of {total:.1} MB ({:.0}%)\r", 100.0 * done / total).ok();
         }
     }
 }

@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io::Seek;
+use std::io::{self, Read, Seek};
 
 use anyhow::{Context, Result};
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
@@ -12,7 +12,7 @@ pub const MAGIC: &[u8] = b"\x93NUMPY";
 const NAME: &str = "arr_0";
 
 pub fn layout(file: &mut File) -> Result<Layout> {
-    let header = NpyHeader::from_reader(&mut *file).context("its .npy header is damaged or cut short")?;
+    let header = read_header(file).context("its .npy header is damaged or cut short")?;
     let unsupported = || format!("its array holds {}, which webccl cannot reduce", header.dtype().descr());
     let npyz::DType::Plain(element) = header.dtype() else { anyhow::bail!(unsupported()) };
     let name = match (element.type_char(), element.size_field().saturating_mul(8)) {
@@ -36,6 +36,25 @@ pub fn layout(file: &mut File) -> Result<Layout> {
         fortran: (header.order() == Order::Fortran).then(|| entry.clone()),
         entries: [(NAME.into(), entry)].into(),
     })
+}
+
+/// Leaves the file at the end of the header.
+fn read_header(file: &mut File) -> io::Result<NpyHeader> {
+    // After the magic come the version's two bytes, and the text's length in two bytes or, from version 2, four.
+    let mut bytes = vec![0; MAGIC.len() + 2];
+    file.read_exact(&mut bytes)?;
+    let (mut len, len_size) = ([0; 4], if bytes[MAGIC.len()] == 1 { 2 } else { 4 });
+    file.read_exact(&mut len[..len_size])?;
+    bytes.extend_from_slice(&len[..len_size]);
+    let start = bytes.len();
+    file.take(u32::from_le_bytes(len).into()).read_to_end(&mut bytes)?;
+    // Python 2 wrote its long integers like `2L`.
+    for at in start + 1..bytes.len() {
+        if bytes[at] == b'L' && bytes[at - 1].is_ascii_digit() {
+            bytes[at] = b' ';
+        }
+    }
+    NpyHeader::from_reader(&bytes[..])
 }
 
 /// Transposes an array in C order of this shape, whose elements have `size` bytes.

@@ -13,6 +13,7 @@ use webccl::{Gpu, Group, Rank, ReducedOn, Settings};
 use self::round::{COUNTS, Report, Round, agree};
 use crate::cards::Card;
 use crate::hub::{HubOptions, invitation};
+use crate::streams;
 
 const SHOWN_COUNT: usize = COUNTS[COUNTS.len() - 1];
 
@@ -46,7 +47,7 @@ impl Demo {
         };
         let reason = gpu.as_ref().err().map(|cause| format!(", as {cause}")).unwrap_or_default();
         writeln!(out, "Native ranks use {adapter}{reason}.")?;
-        let hub = self.hub.start(ranks, self.tabs, None)?;
+        let hub = self.hub.start(self.hub.settings(ranks, self.tabs, None)?)?;
         if self.tabs > 0 || self.hub.open {
             writeln!(out, "{}", invitation(&hub, self.tabs))?;
         }
@@ -66,9 +67,12 @@ impl Demo {
             }
             // The others go on for ever, so this is the last chance to say why.
             let ended = live::run_rank(settings, gpu, &card).await;
-            ended
-                .inspect_err(|error| eprintln!("webccl: native rank {rank} has stopped: {error:#}"))
-                .map(|()| None)
+            match &ended {
+                Err(error) if streams::is_unread(error) => std::process::exit(streams::UNREAD.into()),
+                Err(error) => streams::say(format_args!("webccl: native rank {rank} has stopped: {error:#}")),
+                Ok(()) => {}
+            }
+            ended.map(|()| None)
         };
         let outcomes = thread::scope(|scope| {
             let threads: Vec<_> =

@@ -21,6 +21,7 @@ use webccl::{Hub, Rank};
 
 use self::output::Output;
 use crate::hub::{HubOptions, invitation};
+use crate::streams;
 
 /// Set for rank 0 when its standard error ends up on a terminal.
 pub const SHOW_PROGRESS: &str = "WEBCCL_PROGRESS";
@@ -63,13 +64,22 @@ impl Run {
     }
 
     async fn launch(self) -> Result<u8> {
-        let mut interrupt = Box::pin(system::interrupt()?);
+        let (signalled, output) = (system::interrupt()?, Output::new());
+        let mut interrupt = Box::pin(async {
+            tokio::select! {
+                code = signalled => code,
+                () = output.unread() => streams::UNREAD,
+            }
+        });
+        system::pass_on_suspensions()?;
         system::make_room(self.ranks.into());
-        let hub = self.hub.start(self.ranks.into(), self.tabs, self.page.clone())?;
+        let mut settings = self.hub.settings(self.ranks.into(), self.tabs, self.page.clone())?;
+        settings.reopens = true;
+        let hub = self.hub.start(settings)?;
         if self.tabs > 0 || self.page.is_some() || hub.is_exposed() {
-            eprintln!("{}", invitation(&hub, self.tabs));
+            streams::say(invitation(&hub, self.tabs));
         }
-        let (output, stop) = (Output::new(), watch::Sender::new(false));
+        let stop = watch::Sender::new(false);
         let mut ranks = FuturesUnordered::new();
         for rank in 0..self.ranks.into() {
             let child = self

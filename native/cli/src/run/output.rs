@@ -14,20 +14,31 @@ const LONGEST_LINE: usize = 16 << 20;
 pub struct Output {
     stdout: Mutex<Stdout>,
     stderr: Mutex<Stderr>,
+    /// Set once either has lost its reader. Nothing is written after that.
+    is_unread: watch::Sender<bool>,
 }
 
 impl Output {
     pub fn new() -> Self {
-        Self { stdout: Mutex::new(tokio::io::stdout()), stderr: Mutex::new(tokio::io::stderr()) }
+        Self {
+            stdout: Mutex::new(tokio::io::stdout()),
+            stderr: Mutex::new(tokio::io::stderr()),
+            is_unread: watch::Sender::new(false),
+        }
+    }
+
+    /// Waits until a reader has gone, as `head` does.
+    pub async fn unread(&self) {
+        self.is_unread.subscribe().wait_for(|is_unread| *is_unread).await.ok();
     }
 
     pub async fn say(&self, line: &str) {
-        write(&self.stderr, format!("{line}\n").as_bytes()).await.ok();
+        self.write(&self.stderr, format!("{line}\n").as_bytes()).await.ok();
     }
 
     /// Passes a rank's standard output on as it is. A last line is ended, so that no other joins it.
     pub async fn pass(&self, pipe: impl AsyncRead + Unpin, is_over: &watch::Sender<bool>) -> io::Result<()> {
-        each_lines(pipe, b"\n", is_over, async |lines| write(&self.stdout, lines).await).await
+        each_lines(pipe, b"\n", is_over, async |lines| self.write(&self.stdout, lines).await).await
     }
 
     /// Passes a rank's standard error on with its rank before each line. A carriage return ends a line
@@ -42,16 +53,22 @@ impl Output {
         each_lines(pipe, ends, is_over, async |lines| {
             let lines = lines.split_inclusive(|byte| ends.contains(byte));
             let labelled = lines.flat_map(|line| [if line.len() > 1 { label.as_bytes() } else { b"" }, line]);
-            write(&self.stderr, &labelled.collect::<Vec<_>>().concat()).await
+            self.write(&self.stderr, &labelled.collect::<Vec<_>>().concat()).await
         })
         .await
     }
-}
 
-async fn write(to: &Mutex<impl AsyncWrite + Unpin>, bytes: &[u8]) -> io::Result<()> {
-    let mut to = to.lock().await;
-    to.write_all(bytes).await?;
-    to.flush().await
+    async fn write(&self, to: &Mutex<impl AsyncWrite + Unpin>, bytes: &[u8]) -> io::Result<()> {
+        let mut to = to.lock().await;
+        if *self.is_unread.borrow() {
+            return Ok(());
+        }
+        match to.write_all(bytes).await.and(to.flush().await) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.is_unread.send_replace(true),
+            written => return written,
+        };
+        Ok(())
+    }
 }
 
 async fn each_lines(

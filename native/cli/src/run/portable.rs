@@ -25,6 +25,10 @@ impl Family {
     pub fn ask_to_end(&self) {}
 }
 
+pub fn pass_on_suspensions() -> io::Result<()> {
+    Ok(())
+}
+
 pub fn interrupt() -> io::Result<impl Future<Output = u8>> {
     Ok(async { tokio::signal::ctrl_c().await.map_or(1, |()| 130) })
 }

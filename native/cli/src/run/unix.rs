@@ -1,9 +1,11 @@
 //! Each rank leads a process group, so that whatever it starts ends with it.
 
+use std::collections::BTreeSet;
 use std::io;
+use std::sync::Mutex;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{SigHandler, Signal, killpg};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, killpg, raise, sigaction};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
@@ -39,12 +41,21 @@ fn ignore(signal: Signal) -> nix::Result<bool> {
     Ok(matches!(unsafe { nix::sys::signal::signal(signal, SigHandler::SigIgn) }?, SigHandler::SigIgn))
 }
 
+/// The process group of each [`Family`] there is.
+static FAMILIES: Mutex<BTreeSet<Pid>> = Mutex::new(BTreeSet::new());
+
+fn families() -> std::sync::MutexGuard<'static, BTreeSet<Pid>> {
+    FAMILIES.lock().expect("nothing panics while it holds the lock")
+}
+
 /// A rank's process and its descendants. Dropping it kills them.
 pub struct Family(Option<Pid>);
 
 impl Family {
     pub fn of(child: &Child) -> Self {
-        Self(child.id().map(|id| Pid::from_raw(id as i32)))
+        let group = child.id().map(|id| Pid::from_raw(id as i32));
+        families().extend(group);
+        Self(group)
     }
 
     pub fn ask_to_end(&self) {
@@ -54,7 +65,40 @@ impl Family {
 
 impl Drop for Family {
     fn drop(&mut self) {
-        self.0.map(|group| killpg(group, Signal::SIGKILL));
+        if let Some(group) = self.0 {
+            killpg(group, Signal::SIGKILL).ok();
+            families().remove(&group);
+        }
+    }
+}
+
+/// The terminal sends Ctrl-Z to the launcher alone. From now on the ranks stop and go on with it.
+pub fn pass_on_suspensions() -> io::Result<()> {
+    if ignore(Signal::SIGTSTP)? {
+        return Ok(());
+    }
+    let mut requests = signal(SignalKind::from_raw(Signal::SIGTSTP as i32))?;
+    let signal_all = |signal| families().iter().for_each(|&group| _ = killpg(group, signal));
+    tokio::spawn(async move {
+        while requests.recv().await.is_some() {
+            // A rank that ignored a milder signal would take the stopped hub for lost.
+            signal_all(Signal::SIGSTOP);
+            suspend().ok();
+            signal_all(Signal::SIGCONT);
+        }
+    });
+    Ok(())
+}
+
+/// Stops as Ctrl-Z does without a handler: until `fg`, and not at all where no shell could send that.
+#[allow(unsafe_code)]
+fn suspend() -> nix::Result<()> {
+    let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
+    // SAFETY: the only handler that is installed is the one that was there before.
+    unsafe {
+        let handler = sigaction(Signal::SIGTSTP, &default)?;
+        let raised = raise(Signal::SIGTSTP);
+        sigaction(Signal::SIGTSTP, &handler).and(raised)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use hyper::StatusCode;
 use tokio::net::TcpStream;
@@ -12,6 +12,8 @@ use webccl_core::wire::{Contact, encode};
 
 use super::link::Mapping;
 use super::network::Network;
+use crate::system::notice;
+use crate::system::open_files::USED_UP;
 use crate::system::socket::{self, Connection, Identity, Lobby, Role, Stream};
 
 /// Listens on loopback and, if the hub is elsewhere, on the address by which this rank reaches it.
@@ -47,8 +49,13 @@ struct Listener {
 
 impl Listener {
     async fn serve(self: Arc<Self>, mut lobby: Lobby) {
+        let warning = Once::new();
         loop {
-            let ((stream, mut stay), listener) = (lobby.accept().await, self.clone());
+            let Ok((stream, mut stay)) = lobby.accept().await else {
+                warning.call_once(|| notice(&format!("webccl: this rank can accept no link, as {USED_UP}")));
+                continue;
+            };
+            let listener = self.clone();
             tokio::spawn(async move {
                 match stay.greet(listener.admit(stream)).await {
                     Ok((link, connection, mapping)) => {
@@ -91,7 +98,7 @@ impl Listener {
                     Purpose::Join(_) => Err("this is a rank, not the hub".into()),
                 }
             });
-        let (link, is_local) = link.await?;
+        let (link, is_local) = link.await.map_err(|refusal| refusal.to_string())?;
         if !is_local {
             return Ok((link, connection, None));
         }

@@ -24,7 +24,7 @@ use webccl_core::{Action, CallId, Closing, Driver as _, Node, Outcome, Turn};
 use self::link::{Link, Links};
 use self::network::{Event, Network, Notify};
 use crate::system::socket::Dialler;
-use crate::system::{machine, notice};
+use crate::system::{machine, notice, open_files};
 use crate::{Error, Hub, Result, Settings};
 
 /// How long to keep polling after the last progress, before sleeping.
@@ -85,12 +85,14 @@ struct State {
 impl Driver {
     pub fn start(settings: Settings, mut joining: Joining) -> Result<Self> {
         let setup = |error: std::io::Error| Error::Setup(format!("cannot start webccl's threads: {error}"));
+        open_files::make_room(joining.size.unwrap_or(1));
         let Settings { url, rendezvous, insecure, kernels, .. } = settings;
         let rendezvous = match (rendezvous.filter(|_| url.is_none()), joining.rank, joining.size) {
-            (Some(place), Some(0), Some(size)) if place.hub.is_none() => Some(place.with_hub(size)?),
+            (Some(place), Some(0), Some(size)) if !place.has_hub() => Some(place.with_hub(size)?),
             (place, ..) => place,
         };
         let hub = rendezvous.as_ref().and_then(|place| place.hub.clone());
+        let standing = rendezvous.as_ref().and_then(|place| place.standing.clone()).filter(|_| hub.is_none());
         let place = url.as_deref().map(Credentials::from_url).transpose().map_err(Error::Setup)?;
         let place = place.or(rendezvous.map(|place| (place.address, place.credentials)));
         joining.preferences.shares_memory &= cfg!(target_os = "linux");
@@ -139,6 +141,7 @@ impl Driver {
         let network = place.map(|(hub, credentials)| Network {
             hub,
             is_hosted: url.is_none(),
+            standing,
             dialler: Dialler { credentials, insecure },
             notify: notify.clone(),
         });
@@ -207,6 +210,7 @@ impl webccl_core::Driver for Driver {
             if let Some(hub) = &self.hub {
                 hub.exited(0, "it left before the group had formed".into());
                 hub.released().await;
+                hub.stop();
             }
             failure
         })

@@ -19,11 +19,15 @@ use webccl_core::{Action, Error};
 
 use super::link::{Link, Mapping};
 use super::listener::listen;
-use crate::system::launchers;
-use crate::system::socket::{Connection, Dialler, Stream, Unreached};
+use crate::system::lifelines::{self, Lifelines};
+use crate::system::socket::{CLOSED, Connection, Dialler, Stream, Unreached};
+use crate::system::{launchers, open_files};
 
 /// How long a rank's address may stay silent before the next route is tried. It allows for one lost packet.
 const RANK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// A hub that stops hangs up on a rank once. Whatever keeps doing so is no hub.
+const MOST_HANG_UPS: u32 = 3;
 
 #[allow(clippy::large_enum_variant, reason = "events are few")]
 pub enum Event {
@@ -40,6 +44,8 @@ pub struct Network {
     pub hub: Address,
     /// Whether rank 0 hosts the hub, which may then not have started yet.
     pub is_hosted: bool,
+    /// Set for the other ranks, if rank 0 hosts each of their groups there. See [`Lifelines`].
+    pub standing: Option<String>,
     pub dialler: Dialler,
     pub notify: Notify,
 }
@@ -56,14 +62,8 @@ pub fn start(
     thread::Builder::new().name("webccl-network".into()).spawn(move || {
         runtime.block_on(async {
             if let Some(network) = network.map(Arc::new) {
-                let joined = tokio::select! {
-                    joined = network.join(joining) => joined,
-                    None = actions.recv() => return,
-                };
-                (network.notify)(match joined {
-                    Ok(control) => network.talk(control, &mut actions).await.unwrap_or_else(Event::HubLost),
-                    Err(cause) => Event::Hub(FromHub::Ended(network.refusal(&cause))),
-                });
+                let Some(last) = network.attend(joining, &mut actions).await else { return };
+                (network.notify)(last);
             }
             while actions.recv().await.is_some() {}
         });
@@ -74,6 +74,7 @@ pub fn start(
 
 /// Returns the size of this epoch's rings in shared memory, if it has any.
 fn welcomed(group: &Welcome) -> Option<usize> {
+    open_files::make_room(group.entries.len());
     if !group.traces && group.epoch == 1 && launchers::text(launchers::TRACE).is_some() {
         crate::system::notice(
             "webccl: there will be no trace, as WEBCCL_TRACE is not set where the hub runs",
@@ -101,13 +102,57 @@ impl Network {
         Error::Setup(format!("cannot join the hub at {}: {cause}{advice}", self.hub.authority()))
     }
 
-    async fn reach_hub(&self) -> Result<TcpStream, String> {
+    /// Joins, and serves the control socket. Returns the hub's last word, unless the rank gives up first.
+    async fn attend(
+        self: &Arc<Self>,
+        mut joining: Joining,
+        actions: &mut UnboundedReceiver<Action>,
+    ) -> Option<Event> {
+        // Rank 0 takes this rank for gone if it lets go of these before the group has formed.
+        let lifelines = self.standing.as_deref().map(Lifelines::take).unwrap_or_default();
+        loop {
+            let joined = tokio::select! {
+                joined = self.join(&mut joining, &lifelines) => joined,
+                None = actions.recv() => return None,
+            };
+            let last = match joined {
+                Ok(control) => self.talk(control, actions).await.unwrap_or_else(Event::HubLost),
+                Err(cause) => Event::Hub(FromHub::Ended(self.refusal(&cause))),
+            };
+            match last {
+                // An elastic group took this rank for a newcomer, and then closed. The next hub may be long in coming.
+                Event::Hub(FromHub::Ended(Error::Setup(reason))) if reason == handshake::NEXT_GROUP => {
+                    (self.notify)(Event::Hub(FromHub::Ping { timeout: Duration::MAX }));
+                }
+                last => return Some(last),
+            }
+        }
+    }
+
+    /// A hub inside rank 0 may have yet to start, and the last group's may have yet to stop.
+    async fn join(
+        self: &Arc<Self>,
+        joining: &mut Joining,
+        lifelines: &Lifelines,
+    ) -> Result<Connection<Stream>, String> {
         let (patience, mut since) = (HubConfig::new(1).patience, Some(Instant::now()));
+        let mut hang_ups = 0;
         loop {
             let tried = match self.dialler.connect(&self.hub, handshake::TIMEOUT).await {
+                Ok(stream) => match self.introduce(stream, joining).await {
+                    Err(cause) if self.is_hosted && cause == handshake::NEXT_GROUP => cause,
+                    Err(cause) if self.is_hosted && cause == CLOSED && hang_ups < MOST_HANG_UPS => {
+                        hang_ups += 1;
+                        cause
+                    }
+                    result => return result,
+                },
                 Err(Unreached { tried, may_pass: true }) if self.is_hosted => tried,
-                result => return result.map_err(|unreached| unreached.tried),
+                Err(unreached) => return Err(unreached.tried),
             };
+            if let Some(rank) = lifelines.broken() {
+                return Err(Error::RankLost { rank, cause: lifelines::GONE.into() }.to_string());
+            }
             if since.take_if(|since| since.elapsed() > patience).is_some() {
                 crate::system::notice(&format!(
                     "webccl: after {patience:?}, the group waits for rank 0 to start the hub at {} ({tried})",
@@ -118,11 +163,27 @@ impl Network {
         }
     }
 
-    async fn join(self: &Arc<Self>, mut joining: Joining) -> Result<Connection<Stream>, String> {
-        let stream = self.reach_hub().await?;
-        let contact = stream.local_addr().and_then(|own| listen(self, own.ip()));
-        joining.contact = contact.map_err(|error| format!("cannot listen for links: {error}"))?;
-        self.dialler.introduce(stream, &self.hub, true, Purpose::Join(joining)).await
+    async fn introduce(
+        self: &Arc<Self>,
+        stream: TcpStream,
+        joining: &mut Joining,
+    ) -> Result<Connection<Stream>, String> {
+        if joining.contact.local.is_none() {
+            let contact = stream.local_addr().and_then(|own| listen(self, own.ip()));
+            joining.contact = contact.map_err(|error| format!("cannot listen for links: {error}"))?;
+        }
+        self.dialler.introduce(stream, &self.hub, true, Purpose::Join(joining.clone())).await
+    }
+
+    /// Hangs up with an empty message instead, so that the socket can stay open as a lifeline.
+    async fn keep_lifeline(&self, mut control: Connection<Stream>) {
+        let mut lifelines = Lifelines::default();
+        if let Some(rendezvous) = &self.standing
+            && lifelines.add(0, &control.stream)
+            && control.send_text("").await.is_ok()
+        {
+            lifelines.keep(rendezvous);
+        }
     }
 
     /// Serves the control socket until the hub's last word, which it returns.
@@ -138,7 +199,11 @@ impl Network {
                     let message = decode(&message?)?;
                     tracing::trace!(?message, "from the hub");
                     match &message {
-                        FromHub::Ended(_) | FromHub::Released => return Ok(Event::Hub(message)),
+                        FromHub::Ended(_) => return Ok(Event::Hub(message)),
+                        FromHub::Released => {
+                            self.keep_lifeline(control).await;
+                            return Ok(Event::Hub(message));
+                        }
                         FromHub::Welcome(group) => (dials, ring_bytes) = (JoinSet::new(), welcomed(group)),
                         _ => {}
                     }

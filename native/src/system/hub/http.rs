@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use http_body_util::Full;
@@ -20,6 +20,9 @@ use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body
 use webccl_core::wire::Address;
 
 use super::Server;
+use crate::Error;
+use crate::system::notice;
+use crate::system::open_files::USED_UP;
 use crate::system::socket::{Connection, Lobby, Role, Stay, Stream};
 
 /// The first byte of a TLS connection, which no HTTP request starts with.
@@ -42,8 +45,15 @@ pub struct Visit {
 }
 
 pub async fn serve(mut lobby: Lobby, server: Arc<Server>) {
+    let warning = Once::new();
     loop {
-        let ((stream, stay), server) = (lobby.accept().await, server.clone());
+        let Ok((stream, stay)) = lobby.accept().await else {
+            let error = Error::Setup(format!("the hub can accept no connection, as {USED_UP}"));
+            warning.call_once(|| notice(&format!("webccl: {error}")));
+            server.apply(|state| state.rounds.give_up(&error));
+            continue;
+        };
+        let server = server.clone();
         tokio::spawn(async move {
             if let Err(cause) = attend(stream, stay, &server).await {
                 tracing::debug!("dropped a connection: {cause}");

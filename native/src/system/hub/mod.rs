@@ -2,6 +2,8 @@
 
 mod front;
 mod http;
+mod refusals;
+mod rounds;
 mod server;
 mod settings;
 mod site;
@@ -15,17 +17,19 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
-use webccl_core::membership::{self, HubConfig};
+use webccl_core::membership::HubConfig;
 use webccl_core::wire::handshake::Credentials;
 
 use self::front::Front;
+use self::rounds::{Reopening, Rounds};
 use self::server::{Server, State};
 pub use self::settings::HubSettings;
 use self::site::Site;
 use self::trace::Trace;
+use crate::system::lifelines::Lifelines;
 use crate::system::socket::{self, Lobby};
-use crate::system::{machine, notice};
-use crate::{Error, Rank, Result};
+use crate::system::{machine, notice, open_files};
+use crate::{Error, Rank, Rendezvous, Result};
 
 /// Ticks for which a rank that hosts the hub of a failed group waits for the others to hear of it.
 const LINGER: u32 = 4;
@@ -33,7 +37,9 @@ const LINGER: u32 = 4;
 /// The server at which a group's ranks meet. It runs on a thread of its own until it is dropped.
 pub struct Hub {
     server: Arc<Server>,
-    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    running: Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
+    /// See [`Rendezvous::standing`].
+    standing: Option<String>,
 }
 
 impl Hub {
@@ -42,14 +48,22 @@ impl Hub {
         Self::launch(settings, None)
     }
 
-    /// A hub with given credentials is inside rank 0.
-    pub(crate) fn launch(settings: HubSettings, credentials: Option<Credentials>) -> Result<Self> {
+    /// A hub at a rendezvous is inside rank 0.
+    pub(crate) fn launch(settings: HubSettings, rendezvous: Option<&Rendezvous>) -> Result<Self> {
         let mut config = HubConfig::new(settings.size);
         (config.reserved, config.timeout, config.patience) =
             (settings.reserved, settings.timeout, settings.patience);
-        config.inside = credentials.is_some().then_some(0);
+        config.inside = rendezvous.is_some().then_some(0);
         config.traces = settings.trace.is_some();
-        let (rules, clock) = (membership::Hub::new(config)?, machine::clock());
+        let reopening = match rendezvous {
+            Some(_) => Reopening::AtNextHub,
+            None if settings.reopens => Reopening::Here,
+            None => Reopening::Never,
+        };
+        let (rounds, clock) = (Rounds::new(config, reopening)?, machine::clock());
+        let standing = rendezvous.and_then(|place| place.standing.clone());
+        let old_lifelines = standing.as_deref().map(Lifelines::take).unwrap_or_default();
+        open_files::make_room(settings.size);
 
         let setup = |error| Error::Setup(format!("cannot start the hub at {}: {error}", settings.listen));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(setup)?;
@@ -59,7 +73,7 @@ impl Hub {
             let bind = |bound: io::Result<_>, address| bound.or_else(|_| Lobby::bind(address));
             let lobby = addresses.into_iter().fold(Err(io::ErrorKind::AddrNotAvailable.into()), bind)?;
             let front = Front::new(&settings, lobby.address()?).map_err(io::Error::other)?;
-            let site = Site::new(settings.page.clone(), front.is_exposed).map_err(io::Error::other)?;
+            let site = Site::new(settings.page.clone()).map_err(io::Error::other)?;
             let trace = settings.trace.as_ref().map(|path| {
                 let failure =
                     |error| io::Error::other(format!("cannot write a trace to {}: {error}", path.display()));
@@ -68,20 +82,24 @@ impl Hub {
             let key = site.key.as_ref().map(|(_, key)| format!(".{key}")).unwrap_or_default();
             let token = hex::encode(socket::random()) + &key;
             let state = State {
-                rules,
-                outboxes: BTreeMap::new(),
+                rounds,
                 pulses: BTreeMap::new(),
                 half_links: BTreeMap::new(),
                 failed_ticks: 0,
+                old_lifelines,
+                new_lifelines: Lifelines::default(),
+                has_stopped: false,
             };
             let server = Arc::new(Server {
-                credentials: credentials.unwrap_or(Credentials { token, job: None }),
+                credentials: rendezvous
+                    .map_or(Credentials { token, job: None }, |place| place.credentials.clone()),
                 patience: settings.patience,
                 front,
                 site,
                 clock,
                 trace: Mutex::new(trace.transpose()?),
                 ticket: Mutex::new(None),
+                refusals: Mutex::default(),
                 state: Mutex::new(state),
                 changed: watch::Sender::new(()),
             });
@@ -93,7 +111,11 @@ impl Hub {
         let (started, (stop, stopped)) = (start(), oneshot::channel());
         let thread =
             thread::Builder::new().name("webccl-hub".into()).spawn(move || drop(runtime.block_on(stopped)));
-        Ok(Self { server: started.map_err(setup)?, running: Some((stop, thread.map_err(setup)?)) })
+        Ok(Self {
+            server: started.map_err(setup)?,
+            running: Mutex::new(Some((stop, thread.map_err(setup)?))),
+            standing,
+        })
     }
 
     /// The address to join, or to open in a browser. It holds the token, so keep it secret.
@@ -125,16 +147,16 @@ impl Hub {
 
     /// Tells the hub that a rank's process has ended, so that no rank waits for it to join.
     pub fn exited(&self, rank: Rank, cause: String) {
-        self.server.apply(|state| state.rules.exited(rank, cause));
+        self.server.apply(|state| state.rounds.exited(rank, cause));
     }
 
     /// Waits until every rank has left, and returns the failure that the group did not recover from.
     pub async fn ended(&self) -> Result<()> {
-        self.until(|state| state.rules.is_over() || state.failed_ticks >= 2 * LINGER).await;
-        if let Some(error) = self.failure().filter(|_| !self.server.state.lock().rules.is_over()) {
+        self.until(|state| state.rounds.rules().is_over() || state.failed_ticks >= 2 * LINGER).await;
+        if let Some(error) = self.failure().filter(|_| !self.server.state.lock().rounds.rules().is_over()) {
             notice(&format!("webccl: {error}; the hub stays until the other ranks have recovered or closed"));
         }
-        self.until(|state| state.rules.is_over()).await;
+        self.until(|state| state.rounds.rules().is_over()).await;
         self.failure().map_or(Ok(()), Err)
     }
 
@@ -142,7 +164,9 @@ impl Hub {
     pub(crate) async fn released(&self) {
         let (start, patience) = (Instant::now(), self.server.patience);
         let is_free = |state: &State| {
-            state.rules.is_over() || (state.failed_ticks >= LINGER && !state.rules.is_resilient())
+            state.has_stopped
+                || state.rounds.rules().is_over()
+                || (state.failed_ticks >= LINGER && !state.rounds.rules().is_resilient())
         };
         self.until(|state| is_free(state) || start.elapsed() > patience).await;
         if !is_free(&self.server.state.lock()) {
@@ -153,6 +177,25 @@ impl Hub {
         self.until(is_free).await;
     }
 
+    /// Frees the port at once, though handles of the group may live on.
+    pub(crate) fn stop(&self) {
+        let Some((stop, thread)) = self.running.lock().take() else { return };
+        drop(stop);
+        thread.join().ok();
+        self.server.apply(|state| {
+            state.has_stopped = true;
+            state.old_lifelines = Lifelines::default();
+            state.half_links.clear();
+            if let Some(rendezvous) = &self.standing {
+                std::mem::take(&mut state.new_lifelines).keep(rendezvous);
+            }
+        });
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        !self.server.state.lock().has_stopped
+    }
+
     async fn until(&self, holds: impl Fn(&State) -> bool) {
         let mut changes = self.server.changed.subscribe();
         while !holds(&self.server.state.lock()) && changes.changed().await.is_ok() {}
@@ -160,20 +203,17 @@ impl Hub {
 
     /// Whether the group goes on without a lost rank: it is elastic, or its ranks are recovering or have.
     pub fn is_resilient(&self) -> bool {
-        self.server.state.lock().rules.is_resilient()
+        self.server.state.lock().rounds.rules().is_resilient()
     }
 
     /// Why the group failed, if it has.
     pub fn failure(&self) -> Option<Error> {
-        self.server.state.lock().rules.failure().cloned()
+        self.server.state.lock().rounds.rules().failure().cloned()
     }
 }
 
 impl Drop for Hub {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
-            drop(stop);
-            thread.join().ok();
-        }
+        self.stop();
     }
 }

@@ -7,19 +7,23 @@ use std::time::{Duration, Instant};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval};
 use webccl_core::Clock;
-use webccl_core::membership::{self, Seat, TICK};
+use webccl_core::membership::TICK;
 use webccl_core::wire::handshake::{self, Credentials, LinkId, Purpose, TextSocket};
 use webccl_core::wire::{FromHub, Joining, MAX_CONTROL, ToHub, decode, encode};
 
 use super::front::Front;
 use super::http::Visit;
+use super::refusals::Refusals;
+use super::rounds::{GuestId, Rounds};
 use super::site::Site;
 use super::trace::Trace;
-use crate::system::socket::{self, Connection, Stay};
+use crate::Rank;
+use crate::system::lifelines::{self, Lifelines};
+use crate::system::socket::{self, CLOSED, Connection, Stay, Stream};
 use crate::system::{machine, notice};
 
 type Socket = Connection<TokioIo<Upgraded>>;
@@ -32,19 +36,38 @@ pub struct Server {
     pub clock: Clock,
     pub trace: Mutex<Option<Trace>>,
     pub ticket: Mutex<Option<(String, Instant)>>,
+    pub refusals: Mutex<Refusals>,
     pub state: Mutex<State>,
     /// Sent at each tick, and when the last rank has gone.
     pub changed: watch::Sender<()>,
 }
 
 pub struct State {
-    pub rules: membership::Hub,
-    pub outboxes: BTreeMap<Seat, UnboundedSender<FromHub>>,
+    pub rounds: Rounds,
     /// See [`Joining::pulse`].
-    pub pulses: BTreeMap<u64, Seat>,
-    /// Ends of relayed links that wait for their other end.
-    pub half_links: BTreeMap<LinkId, Socket>,
+    pub pulses: BTreeMap<u64, GuestId>,
+    /// Ends of relayed links that wait for their other end, each with the round in which it was dialled.
+    pub half_links: BTreeMap<(Option<u64>, LinkId), Socket>,
     pub failed_ticks: u32,
+    /// Inside rank 0: from the last group, until this one has formed, and from this one for the next.
+    pub old_lifelines: Lifelines,
+    pub new_lifelines: Lifelines,
+    pub has_stopped: bool,
+}
+
+impl State {
+    fn tick(&mut self) {
+        let round = self.rounds.formed();
+        if round.is_some() {
+            self.old_lifelines = Lifelines::default();
+        } else if let Some(rank) = self.old_lifelines.broken() {
+            self.rounds.exited(rank, lifelines::GONE.into());
+        }
+        self.rounds.tick();
+        let rules = self.rounds.rules();
+        self.failed_ticks = rules.failure().map_or(0, |_| self.failed_ticks.saturating_add(1));
+        self.half_links.retain(|&(dialled_in, link), _| (dialled_in, link.epoch) == (round, rules.epoch()));
+    }
 }
 
 impl Server {
@@ -52,12 +75,8 @@ impl Server {
     pub fn apply<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut *self.state.lock();
         let result = change(state);
-        while let Some((seat, message)) = state.rules.poll_message() {
-            if let Some(outbox) = state.outboxes.get(&seat) {
-                outbox.send(message).ok();
-            }
-        }
-        if state.rules.is_over() {
+        state.rounds.deliver();
+        if state.has_stopped || state.rounds.rules().is_over() {
             self.changed.send_replace(());
         }
         result
@@ -68,49 +87,57 @@ impl Server {
         clock.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             clock.tick().await;
-            self.apply(|state| {
-                state.rules.tick();
-                state.failed_ticks =
-                    state.rules.failure().map_or(0, |_| state.failed_ticks.saturating_add(1));
-                state.half_links.retain(|link, _| link.epoch == state.rules.epoch());
-            });
+            self.apply(State::tick);
             self.changed.send_replace(());
         }
     }
 
     /// Serves a WebSocket from its handshake on.
     pub async fn serve(&self, mut socket: Socket, visit: &Visit, mut stay: Stay) -> Result<(), String> {
+        // A link's dialler has yet to answer the challenge, so it has not gone on to a later round by now.
+        let round = self.state.lock().rounds.formed();
         let (outbox, inbox) = unbounded_channel();
-        let mut seat = None;
+        let mut guest = None;
         let admit = |purpose| match purpose {
             Purpose::Link(link) => Ok(Some(link)),
             Purpose::LocalLink(_) => Err("this is the hub, not a rank".into()),
             Purpose::Join(joining) => self.apply(|state| {
-                let pulse = joining.pulse;
-                state.outboxes.insert(*seat.insert(state.rules.join(self.place(joining, visit))?), outbox);
-                state.pulses.extend(pulse.zip(seat));
+                let (pulse, rank) = (joining.pulse, joining.rank);
+                let id = state.rounds.join(self.place(joining, visit), outbox)?;
+                guest = Some((id, rank));
+                state.pulses.extend(pulse.map(|pulse| (pulse, id)));
                 Ok(None)
             }),
         };
         let certificate =
             self.front.identity.as_ref().filter(|_| visit.is_tls).map(|identity| &*identity.fingerprint);
-        let link = stay
-            .greet(handshake::accept(&mut socket, &self.credentials, socket::random(), certificate, admit))
-            .await;
+        let accept = async {
+            let accepted =
+                handshake::accept(&mut socket, &self.credentials, socket::random(), certificate, admit);
+            accepted.await.map_err(|refusal| {
+                self.refusals.lock().report(&refusal, visit.from);
+                refusal.to_string()
+            })
+        };
+        let link = stay.greet(accept).await;
         drop(stay);
 
         // A rank that was seated and then hung up is lost like any other.
-        if let Some(seat) = seat {
-            let Err(cause) = self.talk(seat, socket, inbox).await;
+        if let Some((id, rank)) = guest {
+            let ended = self.talk(id, rank, &mut socket, inbox).await;
             self.apply(|state| {
-                state.outboxes.remove(&seat);
-                state.pulses.retain(|_, known| *known != seat);
-                state.rules.lost(seat, cause);
+                if let (Ok(()), Some(rank)) = (&ended, rank)
+                    && let Ok(parts) = socket.stream.into_inner().downcast::<TokioIo<Stream>>()
+                {
+                    state.new_lifelines.add(rank, parts.io.inner());
+                }
+                state.pulses.retain(|_, known| *known != id);
+                state.rounds.lost(id, ended.as_ref().err().map_or(CLOSED, String::as_str));
             });
         } else if let Some(link) = link? {
-            let pair = self.apply(|state| match state.half_links.remove(&link.reversed()) {
+            let pair = self.apply(|state| match state.half_links.remove(&(round, link.reversed())) {
                 Some(other) => Some((socket, other)),
-                None => state.half_links.insert(link, socket).and(None),
+                None => state.half_links.insert((round, link), socket).and(None),
             });
             if let Some((one, other)) = pair {
                 socket::splice(one, other).await;
@@ -120,7 +147,7 @@ impl Server {
     }
 
     pub fn feel_pulse(&self, key: u64) {
-        self.apply(|state| state.pulses.get(&key).map(|&seat| state.rules.hear(seat, ToHub::Pong)));
+        self.apply(|state| state.pulses.get(&key).map(|&id| state.rounds.hear(id, ToHub::Pong)));
     }
 
     /// A tab does not know its machine. One that has come through a proxy could be on any.
@@ -136,7 +163,7 @@ impl Server {
     }
 
     /// Deals with what needs a clock or a file, and gives the rest to the rules.
-    fn hear(&self, seat: Seat, message: ToHub) -> Option<FromHub> {
+    fn hear(&self, id: GuestId, message: ToHub) -> Option<FromHub> {
         match message {
             ToHub::Time(asked) => return Some(FromHub::Time(asked, (self.clock)().as_nanos() as u64)),
             ToHub::Trace { rank, member, spans } => {
@@ -147,27 +174,39 @@ impl Server {
                 }
             }
             message => {
-                tracing::trace!(?seat, ?message, "to the hub");
-                self.apply(|state| state.rules.hear(seat, message));
+                tracing::trace!(id, ?message, "to the hub");
+                self.apply(|state| state.rounds.hear(id, message));
             }
         }
         None
     }
 
+    /// Ends well when the rank asks to keep the socket as a lifeline, which it does with an empty message.
     async fn talk(
         &self,
-        seat: Seat,
-        mut socket: Socket,
+        id: GuestId,
+        rank: Option<Rank>,
+        socket: &mut Socket,
         mut inbox: UnboundedReceiver<FromHub>,
-    ) -> Result<std::convert::Infallible, String> {
+    ) -> Result<(), String> {
         loop {
             tokio::select! {
                 message = socket.receive(MAX_CONTROL) => {
-                    if let Some(answer) = self.hear(seat, decode(&message?)?) {
+                    let message = message?;
+                    if message.is_empty() {
+                        return Ok(());
+                    }
+                    if let Some(answer) = self.hear(id, decode(&message)?) {
                         socket.send_text(&encode(&answer)).await?;
                     }
                 }
-                Some(message) = inbox.recv() => socket.send_text(&encode(&message)).await?,
+                Some(message) = inbox.recv() => {
+                    // A rank that returns to an elastic group lets go of the lifeline that it left with.
+                    if let (FromHub::Welcome(_), Some(rank)) = (&message, rank) {
+                        self.state.lock().new_lifelines.remove(rank);
+                    }
+                    socket.send_text(&encode(&message)).await?;
+                }
             }
         }
     }

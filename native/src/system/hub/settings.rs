@@ -25,7 +25,9 @@ pub struct HubSettings {
     pub public_url: Option<String>,
     /// Origins besides the hub's own, such as `http://localhost:5173`, whose pages may join.
     pub allowed_origins: Vec<String>,
-    /// A folder to serve instead of webccl's own page.
+    /// Whether ranks that have closed their group may open another. By default the hub serves one group.
+    pub reopens: bool,
+    /// A folder to serve instead of webccl's own page, to those who hold the hub's URL.
     pub page: Option<PathBuf>,
     /// A rank that is silent for this long is lost. 15 s by default.
     pub timeout: Duration,
@@ -47,6 +49,7 @@ impl HubSettings {
             insecure: false,
             public_url: None,
             allowed_origins: Vec::new(),
+            reopens: false,
             page: None,
             timeout,
             patience,

@@ -14,15 +14,15 @@ pub struct Site {
 }
 
 impl Site {
-    /// A folder that other machines can reach gets a key.
-    pub fn new(folder: Option<PathBuf>, is_exposed: bool) -> Result<Self, String> {
+    /// A folder gets a key even on loopback, which the machine's other users can reach.
+    pub fn new(folder: Option<PathBuf>) -> Result<Self, String> {
         let open = |folder: PathBuf| {
             let found = folder.canonicalize().ok().filter(|found| found.join("index.html").is_file());
             found.ok_or_else(|| format!("the page folder {} has no index.html", folder.display()))
         };
         // Hubs on one host share their cookies, so each has a name of its own.
         let random = || hex::encode(crate::system::socket::random());
-        let key = (folder.is_some() && is_exposed).then(|| (format!("webccl-{:.8}", random()), random()));
+        let key = folder.is_some().then(|| (format!("webccl-{:.8}", random()), random()));
         Ok(Self { folder: folder.map(open).transpose()?, key })
     }
 
@@ -43,8 +43,9 @@ impl Site {
             (Some(name), ..) => webccl_www::bundle(name).map(Bytes::from_static),
             (None, None, _) => webccl_www::page(&path).map(Bytes::from_static),
             (None, Some(folder), None) => read_inside(folder, &path).await.map(Bytes::from),
-            (None, _, Some((name, _))) if path == "index.html" => {
-                Some(include_str!("door.html").replace("COOKIE", name).into())
+            (None, _, Some((name, _))) if path.ends_with(".html") => {
+                let root = format!("./{}", "../".repeat(path.matches('/').count()));
+                Some(include_str!("door.html").replace("COOKIE", name).replace("ROOT", &root).into())
             }
             (None, _, Some(_)) => return Err(StatusCode::FORBIDDEN),
         };

@@ -7,6 +7,9 @@ use webccl_core::wire::handshake::{MAX_MESSAGE, TextSocket};
 
 use super::{Control, Data, HEARTBEAT, OpCode, Reader, Role, push_header};
 
+/// Why a connection failed, when its other end has gone.
+pub const CLOSED: &str = "its connection closed";
+
 pub struct Connection<S> {
     pub stream: S,
     pub reader: Reader,
@@ -27,7 +30,7 @@ impl<S: AsyncRead + Unpin> Connection<S> {
                 return Ok((opcode, payload.to_vec()));
             }
             match self.stream.read(self.reader.space()).await {
-                Ok(0) | Err(_) => return Err("its connection closed".into()),
+                Ok(0) | Err(_) => return Err(CLOSED.into()),
                 Ok(len) => self.reader.filled(len),
             }
         }
@@ -40,7 +43,7 @@ impl<S: AsyncWrite + Unpin> Connection<S> {
         push_header(&mut header, self.role, opcode, payload.len());
         let mut frame = hyper::body::Buf::chain(&header[..], payload);
         let written = self.stream.write_all_buf(&mut frame).await;
-        written.and(self.stream.flush().await).map_err(|_| "its connection closed".into())
+        written.and(self.stream.flush().await).map_err(|_| CLOSED.into())
     }
 }
 

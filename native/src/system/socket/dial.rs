@@ -1,17 +1,19 @@
 //! Opens a socket, from the host's name to the proof of the token.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
+use tokio_tungstenite::tungstenite::error::{Error as UpgradeError, ProtocolError};
 use webccl_core::wire::Address;
 use webccl_core::wire::handshake::{self, Credentials, Purpose};
 
-use super::{Connection, Role, Stream, random, tls, tune};
+use super::{CLOSED, Connection, Role, Stream, random, tls, tune, within};
+use crate::system::open_files;
 
 /// How long one of a host's addresses is tried before the next joins in.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -38,8 +40,8 @@ impl Dialler {
             if index > 0 {
                 sleep(HEAD_START * index as u32).await;
             }
-            let result = timeout(patience, TcpStream::connect(target)).await;
-            result.unwrap_or(Err(ErrorKind::TimedOut.into())).map_err(|error| format!("{target}: {error}"))
+            let result = within(patience, TcpStream::connect(target)).await;
+            result.unwrap_or(Err(ErrorKind::TimedOut.into())).map_err(|error| (target, error))
         };
         let mut attempts: FuturesUnordered<_> = found.filter(is_allowed).enumerate().map(attempt).collect();
         if attempts.is_empty() {
@@ -51,7 +53,11 @@ impl Dialler {
                 // A port that nothing listens on can be picked for the connection's own end.
                 Ok(stream) if stream.local_addr().ok() == stream.peer_addr().ok() => {}
                 Ok(stream) => return Ok(stream),
-                Err(failure) => tried.push(failure),
+                Err((_, error)) if open_files::are_used_up(&error) => {
+                    let tried = format!("this rank cannot open a socket, as {}", open_files::USED_UP);
+                    return Err(Unreached { tried, may_pass: false });
+                }
+                Err((target, error)) => tried.push(format!("{target}: {error}")),
             }
         }
         Err(Unreached { tried: tried.join(", "), may_pass: true })
@@ -68,18 +74,27 @@ impl Dialler {
         tune(&stream);
         let introduce = async {
             let (stream, certificate) = if address.is_tls {
-                tls::connect(stream, &address.host, is_hub)
-                    .await
-                    .map_err(|error| format!("TLS failed: {error}"))?
+                tls::connect(stream, &address.host, is_hub).await.map_err(|error| {
+                    if is_hang_up(&error) { CLOSED.into() } else { format!("TLS failed: {error}") }
+                })?
             } else {
                 (Stream::Left(stream), None)
             };
             let upgraded = tokio_tungstenite::client_async(address.socket(), stream).await;
-            let mut connection =
-                Connection::new(upgraded.map_err(|error| error.to_string())?.0.into_inner(), Role::Client);
+            let (socket, _) = upgraded.map_err(|error| match error {
+                UpgradeError::Io(error) if is_hang_up(&error) => CLOSED.into(),
+                UpgradeError::Protocol(ProtocolError::HandshakeIncomplete) => CLOSED.into(),
+                error => error.to_string(),
+            })?;
+            let mut connection = Connection::new(socket.into_inner(), Role::Client);
             handshake::dial(&mut connection, &self.credentials, random(), certificate, purpose).await?;
             Ok(connection)
         };
-        timeout(handshake::TIMEOUT, introduce).await.map_err(|_| "it does not answer")?
+        within(handshake::TIMEOUT, introduce).await.ok_or("it does not answer")?
     }
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+    matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
 }

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
+
+use crate::system::open_files;
 
 /// Strangers at one listener. The oldest makes way for the next.
 const MAX_STRANGERS: usize = 128;
@@ -17,6 +19,12 @@ const LEAST_STAY: Duration = Duration::from_millis(500);
 
 /// Long enough for a tab that is busy half-way through its handshake.
 const LONGEST_STAY: Duration = Duration::from_secs(150);
+
+/// Tries, 100 ms apart, for which a lack of open files may still pass by itself.
+const MOST_TRIES: u32 = 10;
+
+/// The process can open no more sockets.
+pub struct OutOfFiles;
 
 pub struct Lobby {
     listener: TcpListener,
@@ -42,11 +50,21 @@ impl Lobby {
         self.listener.local_addr()
     }
 
-    /// The next connection. Failures, such as a lack of descriptors, pass.
-    pub async fn accept(&mut self) -> (TcpStream, Stay) {
+    /// The next connection. Failures pass, but one is returned if members alone use up the open files.
+    pub async fn accept(&mut self) -> Result<(TcpStream, Stay), OutOfFiles> {
+        let mut tries_without_files = 0;
         let stream = loop {
             match self.listener.accept().await {
                 Ok((stream, _)) => break stream,
+                Err(error) if open_files::are_used_up(&error) => {
+                    self.strangers.retain(|(_, stay)| !stay.is_closed());
+                    match self.strangers.front() {
+                        Some((since, _)) if since.elapsed() > LEAST_STAY => drop(self.strangers.pop_front()),
+                        Some(_) => {}
+                        None if tries_without_files == MOST_TRIES => return Err(OutOfFiles),
+                        None => tries_without_files += 1,
+                    }
+                }
                 Err(error) => tracing::warn!("cannot accept a connection: {error}"),
             }
             sleep(Duration::from_millis(100)).await;
@@ -65,7 +83,7 @@ impl Lobby {
         }
         let (sender, stay) = oneshot::channel();
         self.strangers.push_back((Instant::now(), sender));
-        (stream, Stay(stay))
+        Ok((stream, Stay(stay)))
     }
 }
 
@@ -80,6 +98,6 @@ impl Stay {
 
     /// [`Stay::serve`], for a limited time.
     pub async fn greet<T>(&mut self, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
-        timeout(LONGEST_STAY, self.serve(work)).await.map_err(|_| "it stayed silent")?
+        super::within(LONGEST_STAY, self.serve(work)).await.ok_or("it stayed silent")?
     }
 }

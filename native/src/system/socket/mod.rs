@@ -10,7 +10,7 @@ mod lobby;
 mod reader;
 mod tls;
 
-pub use connection::{Connection, splice};
+pub use connection::{CLOSED, Connection, splice};
 pub use dial::{Dialler, Unreached};
 pub use lobby::{Lobby, Stay};
 pub use reader::Reader;
@@ -18,6 +18,7 @@ pub use tls::Identity;
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 pub use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
+use webccl_core::membership::TICK;
 
 /// How long a link may look idle to what lies on its way.
 const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(5);
@@ -47,6 +48,32 @@ pub fn random() -> [u8; 16] {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).expect("the system has a source of randomness");
     bytes
+}
+
+/// A second handle to the TCP connection under a stream, which needs no runtime.
+pub fn duplicate(stream: &Stream) -> std::io::Result<std::net::TcpStream> {
+    let tcp = match stream {
+        Stream::Left(plain) => plain,
+        Stream::Right(tls) => tls.get_ref().0,
+    };
+    let copy = socket2::SockRef::from(tcp).try_clone()?;
+    copy.set_nonblocking(true)?;
+    #[cfg(target_os = "linux")]
+    forks::keep_from_forks(&copy);
+    Ok(copy.into())
+}
+
+/// Gives `work` a limited time. It is counted in ticks, so that time spent suspended does not count.
+async fn within<T>(limit: std::time::Duration, work: impl Future<Output = T>) -> Option<T> {
+    let wait = async {
+        for _ in 0..limit.as_millis().div_ceil(TICK.as_millis()) {
+            tokio::time::sleep(TICK).await;
+        }
+    };
+    tokio::select! {
+        result = work => Some(result),
+        () = wait => None,
+    }
 }
 
 /// A socket works without these, so failures are ignored.
