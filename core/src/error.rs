@@ -144,6 +144,14 @@ impl Error {
         )
     }
 
+    /// Founders of an elastic group differ, so that which of them is followed would be left to chance.
+    #[doc(hidden)]
+    pub fn no_single_source(difference: &str) -> Self {
+        Self::Setup(format!(
+            "{difference}, and either could be the group's source; set `source` on exactly one founder when it joins"
+        ))
+    }
+
     /// Ends the message with the last calls of the rank that shows it.
     pub(crate) fn with_history(mut self, history: &str) -> Self {
         match &mut self {

@@ -10,6 +10,9 @@ use crate::{Error, MAX_RANKS, Preferences, Rank, ReducedOn, Result};
 /// The longest name of a rank or a machine, in bytes.
 const MAX_NAME: usize = 256;
 
+/// Leaves room to count on, in JavaScript's numbers too.
+const MAX_STEPS: u64 = 1 << 52;
+
 /// How a rank finds and joins its group.
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -26,6 +29,11 @@ pub struct Settings {
     pub machine: Option<String>,
     /// The deadline of each call that names none of its own.
     pub deadline: Option<Duration>,
+    /// Names this founder the one whose state an [`Elastic`](crate::Elastic) group starts from. Once the
+    /// group has begun, a rank that sets it is turned away.
+    pub source: bool,
+    /// The step that this rank's state is from. An elastic group counts on from its source's.
+    pub steps: u64,
     /// Allows plain text beyond this machine, where the hub's address is `http`.
     pub insecure: bool,
     /// Forces where GPU buffers are reduced, for all that the shaders can do.
@@ -60,7 +68,7 @@ impl Settings {
     }
 
     pub(crate) fn start(self, min_size: Option<usize>) -> Result<Arc<dyn Driver>> {
-        let Self { rank, size, mut preferences, .. } = self;
+        let Self { rank, size, source: is_source, steps, mut preferences, .. } = self;
         preferences.measures &= preferences.figures == Preferences::default().figures;
         let [name, machine] = [&self.name, &self.machine].map(|text| text.clone().unwrap_or_default());
         if name.len().max(machine.len()) > MAX_NAME {
@@ -74,7 +82,23 @@ impl Settings {
             let place = if is_alone { "with no hub, a" } else { "a" };
             return Err(Error::Setup(format!("{place} group's minimum size is 1 to {most}, not {min_size}")));
         }
-        let joining = Joining { rank, size, name, machine, preferences, min_size, ..Joining::default() };
+        if min_size.is_none() && (is_source || steps > 0) {
+            return Err(Error::Setup("`source` and `steps` are for elastic groups".into()));
+        }
+        if steps > MAX_STEPS {
+            return Err(Error::Setup(format!("`steps` is at most {MAX_STEPS}, not {steps}")));
+        }
+        let joining = Joining {
+            rank,
+            size,
+            name,
+            machine,
+            preferences,
+            min_size,
+            is_source,
+            steps,
+            ..Joining::default()
+        };
         #[cfg(not(target_arch = "wasm32"))]
         let driver = crate::system::driver::Driver::start(self, joining);
         #[cfg(target_arch = "wasm32")]
@@ -93,6 +117,8 @@ impl fmt::Debug for Settings {
             .field("name", &self.name)
             .field("machine", &self.machine)
             .field("deadline", &self.deadline)
+            .field("source", &self.source)
+            .field("steps", &self.steps)
             .field("insecure", &self.insecure)
             .field("kernels", &self.kernels)
             .field("preferences", &self.preferences)

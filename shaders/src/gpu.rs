@@ -92,9 +92,21 @@ impl Gpu {
     /// rounded up to a multiple of 4 bytes.
     pub fn upload<T: Element>(&self, values: &[T]) -> wgpu::Buffer {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let descriptor =
-            wgpu::util::BufferInitDescriptor { label: None, contents: bytemuck::cast_slice(values), usage };
-        wgpu::util::DeviceExt::create_buffer_init(self.device(), &descriptor)
+        let bytes: &[u8] = bytemuck::cast_slice(values);
+        let (size, mapped_at_creation) = (bytes.len().next_multiple_of(4) as u64, !bytes.is_empty());
+        let buffer = self.device().create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size,
+            usage,
+            mapped_at_creation,
+        });
+        // A lost device maps nothing. The call that gets the buffer reports the loss.
+        if mapped_at_creation && let Ok(mut view) = buffer.get_mapped_range_mut(..) {
+            view.slice(..bytes.len()).copy_from_slice(bytes);
+            drop(view);
+            buffer.unmap();
+        }
+        buffer
     }
 }
 

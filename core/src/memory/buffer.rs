@@ -10,6 +10,12 @@ use crate::arithmetic::{DType, Element};
 pub trait Buffer: Send {
     /// Appends its memory to `into`, the same each time, or says why it cannot be used.
     fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String>;
+
+    /// The buffers of a list, which as an elastic group's state may differ in type and device.
+    #[doc(hidden)]
+    fn parts(&mut self) -> Option<Vec<&mut dyn Buffer>> {
+        None
+    }
 }
 
 macro_rules! host_buffers {
@@ -52,11 +58,19 @@ impl<B: Buffer + ?Sized> Buffer for &mut B {
     fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
         (**self).lend(into)
     }
+
+    fn parts(&mut self) -> Option<Vec<&mut dyn Buffer>> {
+        (**self).parts()
+    }
 }
 
 impl Buffer for Box<dyn Buffer + '_> {
     fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
         (**self).lend(into)
+    }
+
+    fn parts(&mut self) -> Option<Vec<&mut dyn Buffer>> {
+        (**self).parts()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The seam between the staging logic and a GPU interface.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
@@ -141,6 +142,19 @@ impl DeviceMemory {
                 }
             }
         }
+    }
+
+    /// Some of its bytes.
+    pub(super) fn slice(&self, bytes: Range<u64>) -> Self {
+        let (mut slice, mut offset) = (self.emptied(), bytes.start);
+        while offset < bytes.end {
+            let (span, start) = self.locate(offset);
+            let (len, mut region) = (span.end.min(bytes.end) - offset, span.region.clone());
+            region.bytes = start..start + len;
+            slice.append(&Self::new(self.device.clone(), span.buffer.clone(), region));
+            offset += len;
+        }
+        slice
     }
 
     /// The span that holds the byte at `offset`, and that byte's offset in the span's buffer.

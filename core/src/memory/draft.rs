@@ -1,6 +1,7 @@
 //! Keeps a call's result apart from its input, until the group has agreed on it.
 
 use super::{Access, Buffers, Kind, Memories, Memory, overlap};
+use crate::arithmetic::DType;
 
 /// The buffers of an all-or-nothing call. In place, the call writes to a copy on the host.
 pub struct Draft<'a> {
@@ -13,17 +14,13 @@ impl<'a> Draft<'a> {
     /// Sizes `spare` to be the copy, if one is needed.
     pub fn new(buffers: &'a mut dyn Buffers, spare: &'a mut Vec<u8>) -> Result<Self, String> {
         let len = bytes_in_place(buffers);
-        if let Some(len) = len.filter(|&len| len != spare.len() as u64) {
-            *spare = Vec::new();
-            let len = usize::try_from(len).ok().filter(|&len| spare.try_reserve_exact(len).is_ok());
-            spare.resize(len.ok_or("there is no memory for a copy of its buffer")?, 0);
-        }
+        len.map_or(Ok(()), |len| resize(spare, len))?;
         Ok(Self { buffers, copy: len.map(|_| &mut spare[..]), is_published: false })
     }
 
-    /// For buffers that the call only reads.
-    pub fn direct(buffers: &'a mut dyn Buffers) -> Self {
-        Self { buffers, copy: None, is_published: false }
+    /// The buffers for a local broadcast from `buffers` to `copy`.
+    pub(super) fn with_copy(buffers: &'a mut dyn Buffers, copy: &'a mut [u8]) -> Self {
+        Self { buffers, copy: Some(copy), is_published: false }
     }
 
     /// The buffers for one attempt, which leaves the input as it is.
@@ -37,13 +34,28 @@ impl<'a> Draft<'a> {
     }
 }
 
+pub(super) fn resize(copy: &mut Vec<u8>, len: u64) -> Result<(), String> {
+    if len != copy.len() as u64 {
+        *copy = Vec::new();
+        let len = usize::try_from(len).ok().filter(|&len| copy.try_reserve_exact(len).is_ok());
+        copy.resize(len.ok_or("there is no memory for a copy of its buffer")?, 0);
+    }
+    Ok(())
+}
+
+/// The type and length of the memories, if they all have the same.
+pub(super) fn single_type(memories: &[Memory]) -> Option<(DType, u64)> {
+    let &Memory { dtype, len, .. } = memories.first()?;
+    memories.iter().all(|memory| (memory.dtype, memory.len) == (dtype, len)).then_some((dtype, len))
+}
+
 /// Buffers that the planner would refuse get no copy, so that it does.
 fn bytes_in_place(buffers: &mut dyn Buffers) -> Option<u64> {
     let mut memories = Memories::new();
     let first = buffers.lend_all(&mut memories).ok()?;
     let (inputs, outputs) = (0..first, first..memories.len());
-    let &Memory { dtype, len, .. } = memories.get(first)?;
-    let is_sound = memories.iter().all(|memory| (memory.dtype, memory.len) == (dtype, len))
+    let (dtype, len) = single_type(&memories)?;
+    let is_sound = !outputs.is_empty()
         && memories[first..].iter().all(|memory| memory.access() != Access::Read)
         && !overlap(&mut memories, &inputs, &outputs, true);
     (is_sound && (first == 0 || overlap(&mut memories, &inputs, &outputs, false)))

@@ -4,7 +4,7 @@ use super::{Buffer, Copied, DeviceMemory, Kind, Memories, Memory, Region};
 use crate::arithmetic::DType;
 
 /// A list of buffers that a call treats as one, so that many small ones cost about what a large one
-/// does. They hold one type, and are all on the host or all on one GPU.
+/// does. They hold one type, and are all on the host or all on one GPU, except as an elastic group's state.
 pub struct Fused<B> {
     parts: Vec<B>,
     /// Where each part ends, in bytes.
@@ -91,6 +91,10 @@ impl<B: Buffer> Buffer for Fused<B> {
         };
         into.push(Memory { dtype, len, shape, kind });
         Ok(())
+    }
+
+    fn parts(&mut self) -> Option<Vec<&mut dyn Buffer>> {
+        Some(self.parts.iter_mut().map(|part| part as _).collect())
     }
 }
 

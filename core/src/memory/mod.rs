@@ -5,6 +5,7 @@ mod device;
 mod draft;
 mod fused;
 pub(crate) mod staging;
+mod state;
 mod words;
 
 use std::ops::Range;
@@ -15,6 +16,7 @@ pub use buffer::{Buffer, Buffers, OwnedBuffers, Replicas, Untyped};
 pub use device::{Batch, Device, DeviceMemory, Spot, Stages, Transfer};
 pub use draft::Draft;
 pub use fused::Fused;
+pub use state::State;
 
 use crate::arithmetic::{self, DType, Element};
 

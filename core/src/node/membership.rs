@@ -192,6 +192,14 @@ impl Node {
         error
     }
 
+    /// Leaves an elastic group whose state this rank cannot get. The caller must show the error.
+    pub fn drop_out(&mut self, cause: &str) -> Error {
+        self.actions.push_back(Action::Tell(ToHub::Quit(cause.into())));
+        self.end(Error::Dropped(cause.into()));
+        self.is_failure_known = true;
+        Error::Dropped(cause.into())
+    }
+
     /// This rank is in the group no more.
     fn end(&mut self, error: Error) {
         self.has_hub = false;

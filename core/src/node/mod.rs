@@ -93,14 +93,14 @@ pub struct Node {
 impl Node {
     /// A rank that is a whole group, and has no hub.
     pub fn alone(
-        Joining { name, preferences, min_size, .. }: Joining,
+        Joining { name, preferences, min_size, steps, .. }: Joining,
         kernels: Option<ReducedOn>,
         clock: Clock,
     ) -> Self {
         let entries = Arc::new([Entry { member: Member { id: 0, name }, ..Entry::default() }]);
         let patience = HubConfig::new(1).patience;
         Self::of(
-            Welcome { entries, preferences, patience, min_size, ..Welcome::default() },
+            Welcome { entries, preferences, patience, min_size, steps, ..Welcome::default() },
             kernels,
             Meter::new(clock),
         )
@@ -286,7 +286,8 @@ impl Node {
         }
     }
 
-    fn fail(&mut self, error: Error) {
+    /// Ends the epoch on every rank, unless an earlier error has.
+    pub fn fail(&mut self, error: Error) {
         if self.failure.is_none() {
             self.tell(ToHub::Fail(error.clone()));
             self.executor.fail(self.failure.insert(error.with_history(&self.executor.history())), true);

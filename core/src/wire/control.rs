@@ -24,6 +24,10 @@ pub struct Joining {
     pub preferences: Preferences,
     /// Set by a member of an elastic group.
     pub min_size: Option<usize>,
+    /// Whether it names itself the source of an elastic group's state.
+    pub is_source: bool,
+    /// The step that its state is from.
+    pub steps: u64,
     /// A tab's random key. An HTTP request with `?pulse=KEY` counts as its [`ToHub::Pong`], since Firefox
     /// stops a Worker's sockets while the page is blocked, but not its requests.
     pub pulse: Option<u64>,
@@ -54,6 +58,8 @@ pub struct Entry {
     pub member: Member,
     pub contact: Contact,
     pub machine: u32,
+    /// Whether it has yet to be given an elastic group's state.
+    pub lacks_state: bool,
 }
 
 impl Entry {
@@ -81,8 +87,8 @@ pub struct Welcome {
     pub cause: Option<Error>,
     /// Set in an elastic group.
     pub min_size: Option<usize>,
-    /// The ranks below this hold an elastic group's state.
-    pub holders: usize,
+    /// Whether an elastic group has had its first `sync`. Until then its holders' states may differ.
+    pub has_synced: bool,
     /// The all-reduces that an elastic group has agreed on.
     pub steps: u64,
     /// Whether the hub writes a trace.

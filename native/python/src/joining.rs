@@ -23,8 +23,11 @@ pub fn join_elastic(
     url: Option<String>,
     name: Option<String>,
     min_size: usize,
+    source: bool,
+    steps: u64,
 ) -> PyResult<Elastic> {
-    let settings = settings(url, name).map_err(|error| raise(py, error))?;
+    let mut settings = settings(url, name).map_err(|error| raise(py, error))?;
+    (settings.source, settings.steps) = (source, steps);
     wait_to_join(py, Duration::MAX, webccl::Elastic::with_settings(settings, min_size)).map(Elastic::new)
 }
 

@@ -21,6 +21,15 @@ if (query.has("elastic")) {
     if (contributors.at(-1).name !== "visitor" || contributors.length !== elastic.size) elastic.group.abort("who?");
   }
   await elastic.close();
+} else if (query.has("source")) {
+  // Founds a group with a state of several types, one part of it on the GPU.
+  const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+  const buffer = device.createBuffer({ size: 40_000, usage: GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST });
+  const counting = Uint32Array.from({ length: 10_000 }, (_, index) => index);
+  device.queue.writeBuffer(buffer, 0, counting);
+  const elastic = await webccl.joinElastic(location.href, { device, source: true, steps: 2 ** 40 });
+  await elastic.sync([Float32Array.of(1.5), { buffer, dtype: "u32" }, [BigInt64Array.of(-7n), counting]]);
+  await elastic.close();
 } else {
   await obey(webccl, location.href, /Firefox/.test(navigator.userAgent) ? "Firefox" : "Chromium");
 }

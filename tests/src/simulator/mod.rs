@@ -139,7 +139,7 @@ impl Simulator {
     /// A group that has formed.
     pub fn new(setup: Setup) -> Self {
         let mut simulator = Self::empty(setup);
-        (0..simulator.setup.size).for_each(|rank| assert_eq!(simulator.seat(None), Ok(rank)));
+        (0..simulator.setup.size).for_each(|rank| assert_eq!(simulator.seat(Joining::default()), Ok(rank)));
         while let Some((process, message)) = simulator.next_from_hub() {
             simulator.nodes[process].hear(message);
         }
@@ -152,7 +152,7 @@ impl Simulator {
     }
 
     /// Starts a node, unless the hub refuses it.
-    fn seat(&mut self, min_size: Option<usize>) -> Result<Process, String> {
+    fn seat(&mut self, claims: Joining) -> Result<Process, String> {
         let process = self.nodes.len();
         self.seats.push(self.hub.join(Joining {
             name: process.to_string(),
@@ -160,8 +160,7 @@ impl Simulator {
             preferences: self.setup.preferences,
             // Only native ranks plan by what they measure alone.
             contact: Contact { local: self.setup.preferences.measures.then(String::new), remote: None },
-            min_size,
-            ..Joining::default()
+            ..claims
         })?);
         let (clock, skew) = (self.clock.clone(), self.setup.skew * process as u32);
         let clock = move || skew + Duration::from_nanos(clock.load(Ordering::Relaxed));

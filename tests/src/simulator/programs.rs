@@ -7,6 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use webccl_core::memory::Buffers;
+use webccl_core::wire::Joining;
 use webccl_core::{CallId, Closing, Driver, Node, Outcome};
 
 use super::{Health, Process, Setup, Simulator};
@@ -47,7 +48,16 @@ impl Programs {
         min_size: Option<usize>,
         program: impl FnOnce(Process, Arc<dyn Driver>) -> F,
     ) -> Result<Process, String> {
-        let process = self.simulator().seat(min_size)?;
+        self.spawn_as(Joining { min_size, ..Joining::default() }, program)
+    }
+
+    /// [`Programs::spawn`] for a process that makes claims, such as to a rank.
+    pub fn spawn_as<F: Future<Output = ()> + 'static>(
+        &mut self,
+        claims: Joining,
+        program: impl FnOnce(Process, Arc<dyn Driver>) -> F,
+    ) -> Result<Process, String> {
+        let process = self.simulator().seat(claims)?;
         self.simulator().post();
         let future = Box::pin(program(process, Arc::new(Simulated(self.simulator.clone(), process))));
         self.tasks.push(Some(Task {

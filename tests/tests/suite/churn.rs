@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use webccl::{Elastic, Error, Group, Member, Op};
 use webccl_core::Driver;
+use webccl_core::wire::Joining;
 use webccl_tests::simulator::{Health, Process, Programs, Setup};
 
 const STEPS: u64 = 12;
@@ -27,6 +28,9 @@ struct Job {
     record: RefCell<Record>,
     len: usize,
     deadline: Option<Duration>,
+    /// The founder that names itself the source. With none, all founders have one state.
+    source: Option<Process>,
+    founders: usize,
 }
 
 fn ids(members: &[Member]) -> Vec<usize> {
@@ -52,7 +56,8 @@ fn agree<K: Ord, V: PartialEq + Clone + std::fmt::Debug>(record: &mut BTreeMap<K
 async fn train(job: &Job, process: Process, driver: Arc<dyn Driver>, leaves_at: u64) -> Result<(), Error> {
     let mut group = Elastic::on(driver, job.deadline).await?;
     let id = group.group().roster()[group.group().rank()].id;
-    let mut state = input(id, u64::from(u32::MAX), job.len);
+    let first_state = |process: Process| input(process, u64::from(u32::MAX), job.len);
+    let mut state = first_state(if job.source.is_none() && process < job.founders { 0 } else { process });
     while group.steps() < leaves_at {
         match group.sync(&mut state).await {
             Err(Error::Deadline { .. }) => continue,
@@ -60,6 +65,7 @@ async fn train(job: &Job, process: Process, driver: Arc<dyn Driver>, leaves_at: 
         };
         job.record.borrow_mut().served.push(process);
         let step = group.steps();
+        assert!(step > 0 || state == first_state(job.source.unwrap_or(0)));
         let mut values = input(id, step, job.len);
         let contributors = match group.all_reduce(&mut values, Op::Avg).await {
             Ok(reduced) => ids(&reduced.contributors),
@@ -124,7 +130,9 @@ fn run(seed: u64) -> Vec<&'static str> {
     }
     let min_size = (random.u8(..4) > 0).then(|| random.usize(1..=size.min(3)));
     let deadline = random.bool().then_some(Duration::from_secs(5));
-    let job = Rc::new(Job { record: RefCell::default(), len: [0, 1, 7, 40][random.usize(..4)], deadline });
+    let source = (min_size.is_some() && !seed.is_multiple_of(3)).then_some(seed as usize % size);
+    let len = [0, 1, 7, 40][random.usize(..4)];
+    let job = Rc::new(Job { record: RefCell::default(), len, deadline, source, founders: size });
 
     let mut programs = Programs::new(setup);
     let spawn = |programs: &mut Programs, leaves_at| {
@@ -136,7 +144,8 @@ fn run(seed: u64) -> Vec<&'static str> {
             };
             job.record.borrow_mut().endings.insert(process, ending);
         };
-        programs.spawn(min_size, program).ok()
+        let is_source = source == Some(programs.simulator().nodes.len());
+        programs.spawn_as(Joining { min_size, is_source, ..Joining::default() }, program).ok()
     };
     let stay = |random: &mut fastrand::Rng| if random.u8(..5) == 0 { random.u64(..STEPS) } else { STEPS };
     (0..size).for_each(|_| assert!(spawn(&mut programs, stay(&mut random)).is_some()));

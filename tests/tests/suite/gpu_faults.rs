@@ -217,5 +217,13 @@ fn a_device_that_vulkan_reports_lost_is_an_error_and_no_panic() {
             errors.iter().all(|error| error.starts_with("rank 1 failed: the GPU device was lost")),
             "{errors:?}"
         );
+
+        // The next group finds it lost before it has any staging buffers.
+        let late = gpu.slice::<u32>(&gpu.upload(&[0_u32; 64]), ..);
+        let errors = on_device(1, async |group| group.broadcast_local(late.clone(), vec![0_u32; 64]).await);
+        assert!(
+            errors[0].as_ref().unwrap_err().to_string().contains("the GPU device was lost"),
+            "{errors:?}"
+        );
     }
 }

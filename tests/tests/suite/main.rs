@@ -13,6 +13,7 @@ mod compression;
 #[cfg(target_os = "linux")]
 mod cuda;
 mod elastic;
+mod elastic_state;
 #[cfg(unix)]
 mod faults;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

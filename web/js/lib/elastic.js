@@ -42,7 +42,7 @@ export class Elastic {
     return this.group.size;
   }
 
-  /** The all-reduces that the group has agreed on, from its start. */
+  /** The all-reduces that the group has agreed on, counted on from its source's `steps`. */
   get steps() {
     return this.#handle.steps();
   }
@@ -59,7 +59,8 @@ export class Elastic {
   }
 
   /**
-   * Admits those who wait to join, and gives them the oldest member's `state`.
+   * Admits those who wait to join, and gives them the oldest member's `state`. The first time, the founders get
+   * the source's. A list may mix types and devices.
    * @param {Buffer} state
    * @param {Pick<CallOptions, "signal">} [options]
    * @returns {Promise<{ newcomers: Member[] }>}

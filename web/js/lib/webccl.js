@@ -33,6 +33,13 @@ export { Elastic, Group, WebcclError };
  * @property {boolean} [reproducible] Makes results independent of the links and machines.
  */
 
+/**
+ * @typedef {object} ElasticOptions
+ * @property {number} [minSize] Work pauses below this many members, by default 1.
+ * @property {boolean} [source] Names this founder the one whose state the group starts from.
+ * @property {number} [steps] The step that this rank's state is from. The group counts on from its source's.
+ */
+
 const JOIN_KEYS = "device name rank deadline signal insecure kernels algorithm channels reproducible".split(" ");
 
 /** @type {Promise<unknown> | undefined} */
@@ -90,10 +97,10 @@ export async function join(url, options = {}) {
 /**
  * Joins a group whose members come and go. Its first call must be `sync`.
  * @param {string | URL} [url] The hub's address with its token. By default the page's own, or WEBCCL_URL.
- * @param {JoinOptions & { minSize?: number }} [options] Work pauses below `minSize` members, by default 1.
+ * @param {JoinOptions & ElasticOptions} [options]
  * @returns {Promise<Elastic>}
  */
 export async function joinElastic(url, options = {}) {
-  expectKeys("the options", options, [...JOIN_KEYS, "minSize"]);
+  expectKeys("the options", options, [...JOIN_KEYS, "minSize", "source", "steps"]);
   return new Elastic(await enter(joinElasticHub, url, options), options.device);
 }

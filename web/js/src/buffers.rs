@@ -93,6 +93,10 @@ impl Buffer for BufferHandle {
         }
         Ok(())
     }
+
+    fn parts(&mut self) -> Option<Vec<&mut dyn Buffer>> {
+        if let Ok((_, Kind::List(list))) = &mut self.0 { list.parts() } else { None }
+    }
 }
 
 /// In place unless it has an output.

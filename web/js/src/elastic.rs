@@ -38,11 +38,7 @@ impl ElasticHandle {
     }
 
     pub fn sync(&self, state: BufferHandle) -> Promise {
-        self.run(async |elastic| {
-            // Else a mistake would show only when a newcomer comes.
-            state.dtype().map_err(Error::Refused)?;
-            Ok(to_js(&elastic.sync(state).await?.newcomers))
-        })
+        self.run(async |elastic| Ok(to_js(&elastic.sync(state).await?.newcomers)))
     }
 
     #[wasm_bindgen(js_name = allReduce)]

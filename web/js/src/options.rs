@@ -76,6 +76,9 @@ pub fn settings(url: String, options: JsValue) -> Result<(Settings, usize), Erro
         settings.preferences.algorithm = options.named("algorithm", "an algorithm")?;
         settings.preferences.channels = options.channels()?;
         settings.preferences.reproducible = options.flag("reproducible")?;
+        settings.source = options.flag("source")?;
+        let steps = |value: &JsValue| value.as_f64().filter(|&n| n as u64 as f64 == n).map(|n| n as u64);
+        settings.steps = options.get("steps", "a whole number", steps)?.unwrap_or(0);
         options.count("minSize")
     };
     let min_size = read().map_err(Error::Setup)?;

@@ -37,6 +37,11 @@ impl Hub {
         self.seats.iter().copied().enumerate().filter(stays)
     }
 
+    /// How many ranks hold the state.
+    pub(super) fn holders(&self) -> usize {
+        self.guests.values().filter(|guest| guest.has_state && guest.rank.is_some()).count()
+    }
+
     fn newcomers(&self) -> impl Iterator<Item = Seat> {
         self.guests
             .iter()
@@ -52,7 +57,7 @@ impl Hub {
         self.voting = Gate::default();
         self.guests.values_mut().for_each(|guest| guest.broken_links = 0);
         if is_sync {
-            let mut served_newcomers = false;
+            let mut served_newcomers = !self.has_synced;
             for guest in self.guests.values_mut().filter(|guest| guest.rank.is_some()) {
                 served_newcomers |= !std::mem::replace(&mut guest.has_state, true);
             }

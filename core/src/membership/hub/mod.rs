@@ -98,10 +98,12 @@ pub struct Hub {
     failure: Option<Error>,
     voting: Gate,
     regrouping: Gate,
-    /// Set once an elastic group has formed. The next three are for such groups.
+    /// Set once an elastic group has formed. The next four are for such groups.
     min_size: Option<usize>,
     steps: u64,
     has_synced: bool,
+    /// With fewer holders than this left at the first `sync`, the state is lost.
+    least_holders: usize,
     is_admitting: bool,
     outbox: VecDeque<(Seat, FromHub)>,
 }
@@ -181,8 +183,8 @@ impl Hub {
 
     /// Ends the epoch. An elastic group goes on without those who are to blame.
     fn blame(&mut self, error: Error) {
-        let holders = self.guests.values().filter(|guest| guest.has_state && guest.rank.is_some()).count();
-        let is_newcomer = |rank: &Rank| holders > 0 && *rank >= holders;
+        let (has_synced, holders) = (self.has_synced, self.holders());
+        let is_newcomer = |rank: &Rank| has_synced && *rank >= holders;
         let worst_linked =
             if let Error::LinkLost { rank, peer, .. } = error { self.count_break(rank, peer) } else { None };
         let culprits: Vec<_> = match &error {

@@ -2,60 +2,121 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Gate, Guest, Hub, HubConfig, Seat, ticks};
+use super::{Gate, Guest, Hub, Seat, ticks};
 use crate::plan::Preferences;
 use crate::wire::{Entry, FromHub, Joining, Member, Wait, Welcome};
-use crate::{MAX_RANKS, Rank};
+use crate::{Error, MAX_RANKS, Rank};
 
 impl Hub {
     /// Seats a founder or a newcomer, or says why not.
-    pub fn join(&mut self, joining: Joining) -> Result<Seat, String> {
+    pub fn join(&mut self, mut joining: Joining) -> Result<Seat, String> {
         if let Some(failure) = self.failure.as_ref().filter(|_| self.guests.is_empty()) {
             return Err(format!("the group has failed: {failure}"));
         }
-        let is_elastic = |joining: &Joining| joining.min_size.is_some();
-        match self.guests.values().next().map(|guest| is_elastic(&guest.joining)) {
-            None if self.epoch > 0 => return Err("the group has ended".into()),
-            Some(true) if !is_elastic(&joining) => {
-                return Err("the group is elastic, and this rank is not".into());
-            }
-            Some(false) if is_elastic(&joining) => {
-                return Err("this rank is elastic, and the group is not".into());
-            }
-            _ if self.epoch == 0 => self.check_founder(&joining)?,
-            _ if self.is_elastic() && self.guests.len() < MAX_RANKS => {}
-            _ => return Err(format!("the group of {} is full", self.guests.len())),
+        if self.epoch > 0 && self.guests.is_empty() {
+            return Err("the group has ended".into());
         }
-        self.preferences(joining.preferences, self.guests.keys())?;
+        // Those who wait for the founders have no say in what the group is like.
+        let is_founder = self.epoch == 0 && self.has_seat_for(&joining);
+        let others = if is_founder { self.founders() } else { self.guests.keys().copied().collect() };
+        self.check_fit(&joining, &others)?;
+        if self.epoch == 0 {
+            self.check_claims(&joining)?;
+        }
+        if !is_founder {
+            self.check_newcomer(&joining)?;
+            joining.rank = None;
+        }
 
         let seat = Seat(self.next_seat);
         self.next_seat += 1;
         self.guests.insert(seat, Guest { joining, ..Guest::default() });
         self.outbox.push_back((seat, FromHub::Ping { timeout: self.config.timeout }));
-        if self.epoch == 0 && self.guests.len() == self.config.size {
-            self.found();
+        if is_founder {
+            self.dismiss_misfits(seat);
+            if others.len() + 1 == self.config.size {
+                self.found();
+            }
         }
         self.review_gates();
         Ok(seat)
     }
 
-    fn check_founder(&self, joining: &Joining) -> Result<(), String> {
-        let HubConfig { size, reserved, .. } = self.config;
+    fn is_reserved(&self, joining: &Joining) -> bool {
+        joining.rank.is_some_and(|rank| rank < self.config.reserved)
+    }
+
+    fn open_seats(&self) -> usize {
+        self.config.size.saturating_sub(self.config.reserved)
+    }
+
+    fn has_seat_for(&self, joining: &Joining) -> bool {
+        let others = self.guests.values().filter(|guest| !self.is_reserved(&guest.joining));
+        self.is_reserved(joining) || others.count() < self.open_seats()
+    }
+
+    /// Before the group forms: those with a reserved seat, and the first to come for the open ones.
+    fn founders(&self) -> Vec<Seat> {
+        let mut open_seats = 0..self.open_seats();
+        let is_seated =
+            |(_, guest): &(_, &Guest)| self.is_reserved(&guest.joining) || open_seats.next().is_some();
+        self.guests.iter().filter(is_seated).map(|(&seat, _)| seat).collect()
+    }
+
+    /// Whether it can be in one group with `others`.
+    fn check_fit(&self, joining: &Joining, others: &[Seat]) -> Result<(), String> {
+        let is_elastic = |joining: &Joining| joining.min_size.is_some();
+        match (is_elastic(joining), others.first().map(|seat| is_elastic(&self.guests[seat].joining))) {
+            (false, Some(true)) => Err("the group is elastic, and this rank is not".into()),
+            (true, Some(false)) => Err("this rank is elastic, and the group is not".into()),
+            _ => self.preferences(joining.preferences, others.iter()).map(drop),
+        }
+    }
+
+    /// Turns away those who have waited for a group that, as this founder shows, is not for them.
+    fn dismiss_misfits(&mut self, founder: Seat) {
+        let misfit =
+            |(&seat, guest): (_, &Guest)| Some((seat, self.check_fit(&guest.joining, &[founder]).err()?));
+        for (seat, cause) in self.guests.iter().filter_map(misfit).collect::<Vec<_>>() {
+            self.guests.remove(&seat);
+            self.outbox.push_back((seat, FromHub::Ended(Error::Setup(cause))));
+        }
+    }
+
+    fn check_claims(&self, joining: &Joining) -> Result<(), String> {
+        let size = self.config.size;
         if let Some(expected) = joining.size.filter(|&expected| expected != size) {
             return Err(format!("the group has {size} ranks, but this rank expects {expected}"));
         }
-        let mut claims = self.guests.values().map(|guest| guest.joining.rank);
-        let takes_open_seat = |claim: &Option<Rank>| claim.is_none_or(|rank| rank >= reserved);
-        let open_seats = size.saturating_sub(reserved + claims.clone().filter(takes_open_seat).count());
         match joining.rank {
             Some(rank) if rank >= size => Err(format!("rank {rank} is not in a group of {size}")),
-            Some(rank) if claims.any(|claim| claim == Some(rank)) => {
+            Some(rank) if self.guests.values().any(|guest| guest.joining.rank == Some(rank)) => {
                 Err(format!("rank {rank} has joined already"))
             }
-            claim if takes_open_seat(&claim) && open_seats == 0 => {
-                Err(format!("the group of {size} is full"))
-            }
             _ => Ok(()),
+        }
+    }
+
+    fn check_newcomer(&self, joining: &Joining) -> Result<(), String> {
+        // Room is kept for the founders who have yet to come.
+        let absent = if self.epoch == 0 { self.config.size - self.founders().len() } else { 0 };
+        if joining.min_size.is_none() || self.guests.len() + absent >= MAX_RANKS {
+            let size = if self.epoch == 0 { self.config.size } else { self.guests.len() };
+            Err(format!("the group of {size} is full"))
+        } else if joining.is_source {
+            let now = if self.epoch == 0 { "has no seat left for a founder" } else { "has begun" };
+            Err(format!(
+                "this rank names itself the source, but the group {now}; \
+                 join without `source` to take the group's state, or start a new group"
+            ))
+        } else if self.epoch > 0 && joining.steps > self.steps {
+            Err(format!(
+                "this rank's state is from step {}, but the group is only at step {}; \
+                 join without `steps` to take the group's state, or start a new group",
+                joining.steps, self.steps
+            ))
+        } else {
+            Ok(())
         }
     }
 
@@ -73,15 +134,45 @@ impl Hub {
     }
 
     fn found(&mut self) {
-        let mut free = self.unclaimed().into_iter();
-        let mut seats: Vec<_> = self.guests.keys().copied().collect();
+        let (mut free, mut seats) = (self.unclaimed().into_iter(), self.founders());
         seats.sort_by_cached_key(|seat| self.guests[seat].joining.rank.or_else(|| free.next()));
-        self.min_size = self.guests.values().filter_map(|guest| guest.joining.min_size).max();
-        self.form(seats);
+        self.min_size = seats.iter().filter_map(|seat| self.guests[seat].joining.min_size).max();
+        match self.choose_sources(&seats) {
+            Ok(()) => self.form(seats),
+            Err(error) => self.fail(error),
+        }
     }
 
-    /// Commits a membership. Ranks keep their order, so those who hold the state come first.
+    /// Marks the founders whose state may become the group's. If there are several, the first `sync`
+    /// compares their states.
+    fn choose_sources(&mut self, founders: &[Seat]) -> Result<(), Error> {
+        let joining = |rank: Rank| &self.guests[&founders[rank]].joining;
+        let named: Vec<_> = (0..founders.len()).filter(|&rank| joining(rank).is_source).collect();
+        let (sources, least_holders) = match joining(0).rank {
+            _ if !named.is_empty() => (named, 1),
+            Some(_) => (vec![0], 1),
+            // Any one of them may be the only one that has loaded a checkpoint.
+            None => ((0..founders.len()).collect(), founders.len()),
+        };
+        let (first, steps) = (sources[0], joining(sources[0]).steps);
+        if let Some(&other) = sources.iter().find(|&&rank| joining(rank).steps != steps) {
+            let theirs = joining(other).steps;
+            let difference = format!("rank {first} is at step {steps} and rank {other} at step {theirs}");
+            return Err(Error::no_single_source(&difference));
+        }
+        (self.steps, self.least_holders) = (steps, least_holders);
+        for rank in sources {
+            self.guests.entry(founders[rank]).and_modify(|guest| guest.has_state = true);
+        }
+        Ok(())
+    }
+
+    /// Commits a membership. Ranks keep their order, so newcomers come last.
     pub(super) fn form(&mut self, seats: Vec<Seat>) {
+        let holders = seats.iter().filter(|seat| self.guests[seat].has_state).count();
+        if !self.has_synced && holders < self.least_holders {
+            self.guests.values_mut().for_each(|guest| guest.has_state = false);
+        }
         let (mut machines, mut entries) = (BTreeMap::new(), Vec::new());
         let before: BTreeMap<_, _> =
             self.guests.iter_mut().map(|(&seat, guest)| (seat, guest.rank.take())).collect();
@@ -96,7 +187,8 @@ impl Hub {
             let (Joining { name, contact, machine, .. }, next) =
                 (guest.joining.clone(), machines.len() as u32);
             let machine = *machines.entry(machine).or_insert(next);
-            entries.push(Entry { member: Member { id: guest.id, name }, contact, machine });
+            let member = Member { id: guest.id, name };
+            entries.push(Entry { member, contact, machine, lacks_state: !guest.has_state });
         }
         let first = self.guests[&seats[0]].joining.preferences;
         let preferences = self.preferences(first, seats.iter()).expect("each was checked when it joined");
@@ -115,7 +207,7 @@ impl Hub {
             patience: self.config.patience,
             cause: self.failure.take(),
             min_size: self.min_size,
-            holders: self.seats.iter().filter(|seat| self.guests[seat].has_state).count(),
+            has_synced: self.has_synced,
             steps: self.steps,
             traces: self.config.traces,
         };
@@ -145,7 +237,7 @@ impl Hub {
         if self.epoch == 0 && self.age == ticks(self.config.patience) {
             // Those who claimed no rank will get the last ones.
             let mut ranks = self.unclaimed();
-            ranks.truncate(self.config.size - self.guests.len());
+            ranks.truncate(self.config.size - self.founders().len());
             let late = FromHub::Late { wait: Wait::Join, ranks };
             self.outbox.extend(self.guests.keys().map(|&seat| (seat, late.clone())));
         }

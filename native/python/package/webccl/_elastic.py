@@ -32,14 +32,22 @@ class Elastic(Closing):
         self._membership = Membership(native.group())
 
     @classmethod
-    def from_env(cls, min_size: int = 1, *, name: str | None = None) -> Self:
-        """Joins the elastic group that the environment names, or with nothing set, makes a group of one."""
-        return cls(_native.join_elastic(None, name, min_size))
+    def from_env(
+        cls, min_size: int = 1, *, name: str | None = None, source: bool = False, steps: int = 0
+    ) -> Self:
+        """Joins the elastic group that the environment names, or with nothing set, makes a group of one.
+
+        `source` names this founder the one whose state the group starts from. `steps` is the step that this
+        rank's state is from, and the group counts on from its source's.
+        """
+        return cls(_native.join_elastic(None, name, min_size, source, steps))
 
     @classmethod
-    def join(cls, url: str, min_size: int = 1, *, name: str | None = None) -> Self:
-        """Joins the elastic group of the hub at `url`. A newcomer should call `sync` at once."""
-        return cls(_native.join_elastic(url, name, min_size))
+    def join(
+        cls, url: str, min_size: int = 1, *, name: str | None = None, source: bool = False, steps: int = 0
+    ) -> Self:
+        """As `from_env`, for the hub at `url`. A newcomer should call `sync` at once."""
+        return cls(_native.join_elastic(url, name, min_size, source, steps))
 
     @property
     def group(self) -> Group:
@@ -48,7 +56,7 @@ class Elastic(Closing):
 
     @property
     def steps(self) -> int:
-        """The all-reduces that the group has agreed on, from its start."""
+        """The all-reduces that the group has agreed on, counted on from its source's `steps`."""
         return self._native.steps()
 
     def set_deadline(self, seconds: float | None) -> None:
@@ -56,7 +64,10 @@ class Elastic(Closing):
         self._native.set_deadline(seconds)
 
     def sync(self, state: Arrays) -> list[Member]:
-        """Admits those who wait to join, gives them the oldest member's `state`, and returns them."""
+        """Admits those who wait to join, gives them the oldest member's `state`, and returns them.
+
+        The first time, the founders get the source's. A list may mix types and devices.
+        """
         staged: Staged = []
         newcomers = self._native.sync(describe(state, staged))
         write_back(staged)

@@ -1,13 +1,17 @@
 //! A group whose members come and go.
 
+mod transfer;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use webccl_core::Driver;
-use webccl_core::memory::Draft;
+use webccl_core::memory::{Draft, State};
 
-use crate::{Buffer, Buffers, Collective, Error, Group, Member, Operator, Request, Result, Settings, Stats};
+use crate::{
+    Buffer, Buffers, Collective, Error, Group, Member, Operator, Rank, Request, Result, Settings, Stats,
+};
 
 /// A group that goes on while members join, leave and fail.
 ///
@@ -30,8 +34,8 @@ use crate::{Buffer, Buffers, Collective, Error, Group, Member, Operator, Request
 /// The hub's size is the number of founders. Dropping an unfinished call takes this rank out of the group.
 pub struct Elastic {
     group: Group,
-    /// The ranks below this hold the state.
-    holders: usize,
+    /// Whether a `sync` in this epoch has given every member the state.
+    is_level: bool,
     steps: u64,
     /// Where a call in place keeps its result until all agree.
     spare: Vec<u8>,
@@ -51,7 +55,7 @@ pub struct Reduced {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Synced {
-    /// The members that were given the state.
+    /// The members that were given the state. The first time, all founders but the source.
     pub newcomers: Vec<Member>,
 }
 
@@ -97,7 +101,7 @@ impl Elastic {
     #[doc(hidden)]
     pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
         let group = Group::on(driver, deadline).await?;
-        Ok(Self { holders: group.formed.holders, steps: group.formed.steps, group, spare: Vec::new() })
+        Ok(Self { is_level: false, steps: group.formed.steps, group, spare: Vec::new() })
     }
 
     /// The present membership, for its ranks and for ordinary calls. Those are not retried: when one fails,
@@ -106,7 +110,7 @@ impl Elastic {
         &self.group
     }
 
-    /// The all-reduces that the group has agreed on, from its start.
+    /// The all-reduces that the group has agreed on, counted on from its source's [`Settings::steps`].
     pub fn steps(&self) -> u64 {
         self.steps
     }
@@ -116,8 +120,12 @@ impl Elastic {
         self.group.deadline = deadline;
     }
 
-    /// Admits those who wait to join, and gives them the oldest member's `state`. The founders get it too,
-    /// the first time. Other members' is not touched. Below the minimum size it waits for newcomers.
+    /// Admits those who wait to join, and gives them the oldest member's `state`. Other members'
+    /// is not touched. Below the minimum size it waits for newcomers. A [`Fused`](crate::Fused) list may mix
+    /// types and devices here.
+    ///
+    /// The first time, the founders get the state of the one that set [`Settings::source`], or else of one that
+    /// claimed rank 0. With neither, or with several sources, it fails unless those states are the same.
     pub async fn sync(&mut self, mut state: impl Buffer) -> Result<Synced> {
         InStep::through(self.group.driver.clone(), self.try_sync(&mut state)).await
     }
@@ -144,25 +152,39 @@ impl Elastic {
         self.group.close().await
     }
 
-    async fn try_sync(&mut self, state: &mut dyn Buffers) -> Result<Synced> {
-        let mut synced = Synced::default();
+    async fn try_sync(&mut self, state: &mut dyn Buffer) -> Result<Synced> {
+        let (mut state, mut synced) = (State::new(state).map_err(Error::Refused)?, Synced::default());
         loop {
-            let (group, holders) = (&self.group, self.holders.max(1));
-            let is_newcomer = group.rank() >= holders;
-            let mut draft =
-                if is_newcomer { group.draft(state, &mut self.spare)? } else { Draft::direct(state) };
+            let (group, is_first) = (&self.group, !self.is_level && !self.group.formed.has_synced);
+            let lacks_state = |rank: &Rank| !self.is_level && group.formed.entries[*rank].lacks_state;
+            let (newcomers, holders): (Vec<_>, Vec<_>) = (0..group.size()).partition(lacks_state);
+            let Some(&source) = holders.first() else {
+                let cause = "a founder that held the group's state has gone before the first sync";
+                return Err(group.driver.prompt(|node| node.drop_out(cause)));
+            };
+            let is_newcomer = lacks_state(&group.rank());
+            if is_newcomer {
+                state.check_writable().map_err(Error::Refused)?;
+                state.size_copy(&mut self.spare).map_err(|cause| group.quit(&cause))?;
+            }
             let attempt = async {
                 group.call(Request { tag: 1, ..Request::new(Collective::Barrier) }, Vec::<u8>::new()).await?;
-                if holders < group.size() && (is_newcomer || group.rank() == 0) {
-                    let ranks: Vec<_> = [0].into_iter().chain(holders..group.size()).collect();
-                    group.subgroup("webccl newcomers", &ranks)?.broadcast(draft.attempt(), 0).await?;
+                if is_first && holders.len() > 1 {
+                    group.compare(&mut state, &holders).await?;
+                }
+                if !newcomers.is_empty() {
+                    group.transfer(&mut state, &mut self.spare, source, &newcomers).await?;
                 }
                 Ok(())
             };
             if let Some(((), admits)) = group.agree(attempt.await, true).await? {
-                group.publish(draft).await?;
-                synced.newcomers.extend(group.roster().drain(holders..));
-                self.holders = group.size();
+                if is_newcomer {
+                    group.copy_all(state.write(&mut self.spare).map_err(|cause| group.quit(&cause))?).await?;
+                }
+                let served = (0..group.size())
+                    .filter(|rank| if is_first { *rank != source } else { lacks_state(rank) });
+                synced.newcomers.extend(served.map(|rank| group.formed.entries[rank].member.clone()));
+                self.is_level = true;
                 if !admits {
                     return Ok(synced);
                 }
@@ -177,10 +199,10 @@ impl Elastic {
             if let Some(min_size) = group.formed.min_size.filter(|&min_size| group.size() < min_size) {
                 return Err(Error::TooFew { size: group.size(), min_size });
             }
-            let mut draft = group.draft(buffers, &mut self.spare)?;
+            let mut draft = Draft::new(buffers, &mut self.spare).map_err(|cause| group.quit(&cause))?;
             let attempt = group.call(request.clone(), draft.attempt()).await;
             if let Some((stats, _)) = group.agree(attempt, false).await? {
-                group.publish(draft).await?;
+                group.copy_all(draft.publish()).await?;
                 self.steps += 1;
                 return Ok(Reduced { stats, contributors: group.roster() });
             }
@@ -191,31 +213,22 @@ impl Elastic {
     /// All members decide by the hub's account of the failure whether to try again.
     async fn regroup(&mut self) -> Result<()> {
         self.group = self.group.next().await?;
-        self.holders = self.group.formed.holders;
+        self.is_level = false;
         self.group.formed.cause.clone().filter(|cause| !cause.is_churn()).map_or(Ok(()), Err)
     }
 }
 
 impl Group {
-    fn draft<'a>(&self, buffers: &'a mut dyn Buffers, spare: &'a mut Vec<u8>) -> Result<Draft<'a>> {
-        Draft::new(buffers, spare).map_err(|cause| self.quit(&cause))
-    }
-
     /// If every member's attempt succeeded, this one's value and whether newcomers are to be admitted.
     async fn agree<T>(&self, attempt: Result<T>, is_sync: bool) -> Result<Option<(T, bool)>> {
         match attempt {
-            Err(refusal @ Error::Refused(_)) => Err(refusal),
+            Err(own @ (Error::Refused(_) | Error::Dropped(_))) => Err(own),
             Err(_) => Ok(None),
             Ok(value) => {
                 self.driver.prompt(|node| node.vote(is_sync, self.deadline));
                 Ok(self.driver.until(|node, waker| node.poll_vote(waker)).await.map(|admits| (value, admits)))
             }
         }
-    }
-
-    async fn publish(&self, draft: Draft<'_>) -> Result<()> {
-        let Some(draft) = draft.publish() else { return Ok(()) };
-        self.copy_local(draft).await.map(drop).map_err(|error| self.quit(&error.to_string()))
     }
 
     fn quit(&self, cause: &str) -> Error {
