@@ -17,6 +17,7 @@ pub mod membership;
 pub mod memory;
 mod meter;
 mod node;
+mod order;
 pub mod plan;
 pub mod schedule;
 mod signature;
@@ -28,6 +29,7 @@ pub use driver::{Closing, Driver, Links, Turn};
 pub use error::{Error, Result};
 pub use meter::{Clock, Waits};
 pub use node::{Action, LinkKind, Node};
+pub use order::{Claim, Order};
 pub use signature::Signature;
 pub use team::Team;
 

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use crate::Rank;
+use crate::error::name_ranks;
 
 /// The ranks that make calls together: the whole group, or a sub-group.
 #[derive(Debug)]
@@ -10,6 +11,8 @@ pub struct Team {
     pub(crate) rank: Rank,
     /// Each member's rank in the whole group.
     pub(crate) members: Vec<Rank>,
+    /// A sub-group's name or colour, as lines on standard error show it.
+    label: Option<String>,
 }
 
 impl Team {
@@ -17,7 +20,7 @@ impl Team {
     pub(crate) const ALONE: u64 = 1;
 
     pub(crate) fn whole(epoch: u32, rank: Rank, size: usize) -> Self {
-        Self { epoch, id: Self::WHOLE, rank, members: (0..size).collect() }
+        Self { epoch, id: Self::WHOLE, rank, members: (0..size).collect(), label: None }
     }
 
     /// This rank's number in the team.
@@ -32,7 +35,7 @@ impl Team {
 
     /// The team of this rank alone.
     pub fn alone(&self) -> Self {
-        Self { id: Self::ALONE, rank: 0, members: vec![self.members[self.rank]], ..*self }
+        Self { id: Self::ALONE, rank: 0, members: vec![self.members[self.rank]], label: None, ..*self }
     }
 
     /// The members with this rank's colour, ordered by key. `choices` holds each member's colour and
@@ -46,6 +49,7 @@ impl Team {
             id: crate::fingerprint([self.id, call, colour as u64]),
             rank: chosen.iter().take_while(|&&rank| rank != self.rank).count(),
             members: chosen.iter().map(|&rank| self.members[rank]).collect(),
+            label: Some(format!("of colour {colour}")),
         }
     }
 
@@ -62,6 +66,13 @@ impl Team {
             id: crate::fingerprint(words.chain(name.bytes().map(u64::from))),
             rank: rank.ok_or_else(|| format!("rank {} is not in the sub-group {ranks:?}", self.rank))?,
             members: ranks.iter().map(|&rank| self.members[rank]).collect(),
+            label: Some(format!("{name:?}")),
         })
+    }
+
+    /// Words to follow a call's description: none for the whole group.
+    pub(crate) fn describe(&self) -> String {
+        let place = |label| format!(" in the sub-group {label} ({})", name_ranks(&self.members));
+        self.label.as_ref().map(place).unwrap_or_default()
     }
 }

@@ -131,7 +131,7 @@ impl<B: Buffers + 'static> Pending<B> {
     /// Polls the call without lending this thread to it, and so returns at once.
     pub fn poll_idle(&mut self, context: &mut Context) -> Poll<<Self as Future>::Output> {
         let id = self.guard.id.expect("a call is not polled after its end");
-        let outcome = ready!(self.guard.driver.with_node(|node| node.poll_outcome(id, context.waker())));
+        let outcome = ready!(self.guard.driver.with_node(|node| node.poll_idle(id, context.waker())));
         self.end(outcome)
     }
 

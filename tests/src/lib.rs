@@ -1,6 +1,7 @@
 //! Tools that the tests and benchmarks share.
 
 pub mod actor;
+pub mod aliasing;
 pub mod browser;
 pub mod case;
 #[cfg(target_os = "linux")]

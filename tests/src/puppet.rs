@@ -87,11 +87,11 @@ async fn try_send_bytes(group: &Group, puppet: Rank, bytes: &[u8]) -> webccl::Re
     group.send(bytes, puppet, 0).await.map(drop)
 }
 
-async fn send_bytes(group: &Group, puppet: Rank, bytes: &[u8]) {
+pub async fn send_bytes(group: &Group, puppet: Rank, bytes: &[u8]) {
     try_send_bytes(group, puppet, bytes).await.unwrap();
 }
 
-async fn receive_bytes(group: &Group, puppet: Rank) -> Vec<u8> {
+pub async fn receive_bytes(group: &Group, puppet: Rank) -> Vec<u8> {
     let mut len = [0_u32];
     group.receive(&mut len, puppet, 0).await.unwrap();
     group.receive(vec![0; len[0] as usize], puppet, 0).start().await.unwrap().0

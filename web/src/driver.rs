@@ -20,7 +20,7 @@ use webccl_core::memory::Buffers;
 use webccl_core::plan::{Figures, Preferences};
 use webccl_core::wire::handshake::{self, Credentials, LinkId, Purpose};
 use webccl_core::wire::{Address, FromHub, Joining, MAX_CONTROL, MAX_FRAME, ToHub, decode, encode};
-use webccl_core::{Action, CallId, Closing, Error, Node, Outcome, ReducedOn, Result, Turn};
+use webccl_core::{Action, CallId, Closing, Error, Node, Order, Outcome, ReducedOn, Result, Turn};
 
 use crate::inbox::Inbox;
 use crate::keeper::{Keeper, sleep};
@@ -38,6 +38,11 @@ const QUICK_POLLS: u32 = 64;
 
 /// More bytes take a millisecond anyway, and quick polls would only slow them.
 const SOON_DRAINED: u32 = 512 << 10;
+
+thread_local! {
+    /// The order of all calls in this page or worker.
+    static ORDER: Arc<Order> = Arc::default();
+}
 
 /// A rank in a tab, a worker or a JavaScript runtime.
 pub struct Driver(SendWrapper<Rc<Shared>>);
@@ -107,7 +112,7 @@ impl Driver {
         }
         let origin = js_sys::Date::now() - milliseconds();
         let clock = Arc::new(move || Duration::from_nanos((1e6 * (origin + milliseconds())) as u64));
-        let state = State {
+        let mut state = State {
             node: if hub.is_some() {
                 Node::joining(kernels, clock)
             } else {
@@ -121,7 +126,8 @@ impl Driver {
             link_tasks: Vec::new(),
         };
         let rings = Inbox::default();
-        let waker = Arc::new(Bell(SendWrapper::new(rings.clone()))).into();
+        let waker = Waker::from(Arc::new(Bell(SendWrapper::new(rings.clone()))));
+        state.node.share_order(ORDER.with(Arc::clone), waker.clone());
         let shared = Rc::new(Shared { state: RefCell::new(state), hub, waker });
         shared.state.borrow_mut().own_task = Some(Task::spawn(Box::pin(shared.clone().run(joining, rings))));
         Ok(Self(SendWrapper::new(shared)))
@@ -237,7 +243,7 @@ impl Shared {
                     _ => sleep(Duration::from_millis(1)).await,
                 }
             }
-            self.turn(None, &mut |node, _| node.stir());
+            self.turn(None, &mut |_, _| {});
         }
     }
 

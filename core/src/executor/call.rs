@@ -3,20 +3,23 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::admission::Allotment;
+use super::agenda::{Need, Stall};
 use super::flow::Flow;
 use super::pass::{Arrival, Context, Pass, State};
 use super::pool::Pool;
-use super::{Early, Fault, Links, Resources, Ticket, Turn};
+use super::{Early, Fault, Hold, Resources, Ticket};
 use crate::arithmetic::{DType, Encoding};
 use crate::memory::staging::{Download, Part};
 use crate::memory::{Buffers, Kind as MemoryKind, Memories, OwnedBuffers};
 use crate::plan::program::ValueId;
 use crate::plan::{Plan, Side};
 use crate::wire::{Form, Header, Key, Kind};
-use crate::{CallId, Error, Rank, ReducedOn, Stats, Team};
+use crate::{CallId, Claim, Error, Links, Rank, ReducedOn, Stats, Team, Turn};
 
 /// A call's dealings with one peer.
 #[derive(Clone, Copy, Default)]
@@ -34,12 +37,40 @@ pub struct Progress {
     pub key: Key,
     pub stats: Stats,
     pub device_jobs: usize,
+    /// What has stopped it since its last run began.
+    pub stalls: SmallVec<[Stall; 2]>,
     header: Header,
     opened: u32,
     peers: SmallVec<[Peer; 2]>,
 }
 
 impl Progress {
+    fn new(id: CallId, key: Key, team: &Team, plan: &Plan) -> Self {
+        let reduced_on = if plan.reduces_at.is_some() { ReducedOn::Device } else { ReducedOn::Host };
+        let stats = Stats {
+            call: key.number(),
+            algorithm: plan.signature.algorithm,
+            channels: plan.signature.channels,
+            arrangement: plan.arrangement,
+            steps: plan.hops,
+            segments: plan.segments,
+            bytes_sent: 0,
+            bytes_received: 0,
+            kernel_launches: 0,
+            reduced_on: plan.signature.op.map(|_| reduced_on),
+            source: None,
+        };
+        let header = Header::of_call(key, team.id, &plan.signature);
+        let peers = SmallVec::from_elem(Peer::default(), plan.program.peers.len());
+        Self { id, key, stats, device_jobs: 0, stalls: SmallVec::new(), header, opened: 0, peers }
+    }
+
+    pub fn stall(&mut self, need: Need, bytes: usize) {
+        if self.stalls.last() != Some(&(need, bytes)) {
+            self.stalls.push((need, bytes));
+        }
+    }
+
     pub fn peer(&mut self, plan: &Plan, rank: Rank) -> Option<&mut Peer> {
         self.peers.get_mut(plan.program.peers.binary_search(&rank).ok()?)
     }
@@ -63,15 +94,38 @@ impl Progress {
     }
 }
 
+/// How a call's run ended.
+pub enum Run {
+    Done,
+    /// It may be able to move further.
+    Moved,
+    /// It waits for a frame, a device job, or what its stalls say.
+    Stalled,
+    /// It needs its borrowed buffers.
+    Unlent,
+}
+
 pub struct Call {
     pub team: Arc<Team>,
     pub plan: Arc<Plan>,
     pub progress: Progress,
     pub owned: Option<Box<dyn OwnedBuffers>>,
-    /// The open segments that memory is set aside for; 0 until it is admitted.
-    allowance: u32,
-    /// Ticks since it last moved.
+    pub claim: Option<Claim>,
+    pub hold: Option<Hold>,
+    /// The memory set aside for its open segments, once it is admitted.
+    pub allotment: Option<Allotment>,
+    /// Whether it is on the agenda's list of ready calls, and the lines that it stands in there.
+    pub is_ready: bool,
+    pub lines: SmallVec<[Stall; 2]>,
+    /// Whether a send's receiver has heard of it, and whether it asked for it before it was admitted.
+    is_offered: bool,
+    pub is_granted: bool,
+    pub deadline: Option<Duration>,
+    /// Ticks since it began, and since it last moved.
+    pub age: u32,
     pub idle_ticks: u32,
+    /// Whether the hub has been told that it is slow, and whether the hub has named who is late for it.
+    pub is_doubted: bool,
     pub was_remarked: bool,
     /// The start of its span.
     pub begun: u64,
@@ -85,47 +139,65 @@ impl Call {
         team: Arc<Team>,
         plan: Arc<Plan>,
         owned: Option<Box<dyn OwnedBuffers>>,
-        begun: u64,
     ) -> Self {
-        let reduced_on = if plan.reduces_at.is_some() { ReducedOn::Device } else { ReducedOn::Host };
-        let stats = Stats {
-            call: key.number(),
-            algorithm: plan.signature.algorithm,
-            channels: plan.signature.channels,
-            arrangement: plan.arrangement,
-            steps: plan.hops,
-            segments: plan.segments,
-            bytes_sent: 0,
-            bytes_received: 0,
-            kernel_launches: 0,
-            reduced_on: plan.signature.op.map(|_| reduced_on),
-            source: None,
-        };
-        let header = Header::of_call(key, team.id, &plan.signature);
-        let peers = SmallVec::from_elem(Peer::default(), plan.program.peers.len());
-        let progress = Progress { id, key, stats, device_jobs: 0, header, opened: 0, peers };
         Self {
+            progress: Progress::new(id, key, &team, &plan),
             team,
             plan,
-            progress,
             owned,
-            allowance: 0,
+            claim: None,
+            hold: None,
+            allotment: None,
+            is_ready: false,
+            lines: SmallVec::new(),
+            is_offered: false,
+            is_granted: false,
+            deadline: None,
+            age: 0,
             idle_ticks: 0,
+            is_doubted: false,
             was_remarked: false,
-            begun,
+            begun: 0,
             passes: VecDeque::new(),
         }
     }
 
-    pub fn admit(&mut self, bytes: usize) {
-        let most = self.plan.window.end;
-        self.allowance = bytes
-            .checked_div(self.plan.footprint / most as usize)
-            .map_or(most, |fitting| fitting.clamp(1, most as usize) as u32);
+    /// Makes a receive the other end of a message.
+    pub fn bind(&mut self, key: Key, sender: Rank) {
+        if self.plan.program.peers != [sender] {
+            self.plan = Arc::new(self.plan.with_sender(sender));
+        }
+        self.progress = Progress::new(self.progress.id, key, &self.team, &self.plan);
+        self.progress.stats.source =
+            Some(self.team.members.iter().take_while(|&&rank| rank != sender).count());
+        self.idle_ticks = 0;
     }
 
-    pub fn is_admitted(&self) -> bool {
-        self.allowance > 0
+    /// Tells a send's receiver that it has begun, or that it is no longer held.
+    pub fn announce(&mut self, flow: &mut Flow, links: &mut dyn Links) {
+        let Key::Sent { to, .. } = self.progress.key else { return };
+        let was_offered = std::mem::replace(&mut self.is_offered, true);
+        if !was_offered {
+            let kind = if self.hold.is_some() { Kind::HeldOffer } else { Kind::Offer };
+            flow.send(links, to, self.progress.header(&self.plan, to, kind), &[]);
+        }
+        if self.hold.is_none() && (was_offered || self.allotment.is_none()) {
+            self.progress.ask(&self.plan, to, flow, links);
+        }
+    }
+
+    /// Whether a send's receiver has made room for some of it.
+    pub fn has_been_granted(&self) -> bool {
+        self.is_granted || self.progress.peers.iter().any(|peer| peer.opened > 0)
+    }
+
+    /// The open segments that `allotment` has memory for.
+    fn allowance(&self, allotment: Allotment) -> u32 {
+        let (most, footprint) = (self.plan.window.end, self.plan.footprint);
+        if allotment.bytes >= footprint {
+            return most;
+        }
+        (allotment.bytes / (footprint / most as usize)).clamp(1, most as usize) as u32
     }
 
     fn retired(&self) -> u32 {
@@ -138,10 +210,12 @@ impl Call {
     }
 
     /// A call ends only once its bytes have left the process, and its GPU work is known to be good.
-    pub fn is_done(&self, links: &mut dyn Links) -> bool {
-        self.retired() == self.plan.segments
-            && self.progress.device_jobs == 0
-            && self.plan.program.peers.iter().all(|&peer| links.is_drained(peer))
+    fn is_done(&mut self, links: &mut dyn Links) -> bool {
+        if self.retired() < self.plan.segments || self.progress.device_jobs > 0 {
+            return false;
+        }
+        let undrained = self.plan.program.peers.iter().find(|&&peer| !links.is_drained(peer));
+        undrained.inspect(|&&peer| self.progress.stall(Need::Drain(peer), 0)).is_none()
     }
 
     /// Runs `work`, if the call's buffers are at hand.
@@ -165,9 +239,16 @@ impl Call {
         .map(Some)
     }
 
-    /// Opens segments and runs them as far as they go. Says whether anything moved.
-    pub fn advance(&mut self, resources: &mut Resources, turn: &mut Turn<impl Links>) -> Result<bool, Fault> {
-        let mut moved = self.open(resources)?;
+    /// Opens segments and runs them as far as they go.
+    pub fn advance(&mut self, resources: &mut Resources, turn: &mut Turn<impl Links>) -> Result<Run, Fault> {
+        let Some(allotment) = self.allotment.filter(|_| self.hold.is_none()) else { return Ok(Run::Stalled) };
+        if self.progress.opened == 0 {
+            let Some(buffers) = buffers(&mut self.owned, self.progress.id, &mut turn.lent) else {
+                return Ok(Run::Unlent);
+            };
+            buffers.prepare()?;
+        }
+        let mut moved = self.open(allotment, resources)?;
         let ran = self.with_context(resources, turn, |passes, context| {
             let mut moved = false;
             for pass in passes {
@@ -178,7 +259,7 @@ impl Call {
             Ok(moved)
         })?;
         moved |= ran == Some(true);
-        moved |= self.open(resources)?;
+        moved |= self.open(allotment, resources)?;
 
         for (index, &rank) in self.plan.program.peers.iter().enumerate() {
             let peer = self.progress.peers[index];
@@ -193,14 +274,23 @@ impl Call {
             resources.flow.settle(turn.links, rank);
         }
         if moved {
-            self.idle_ticks = 0;
+            self.note_progress();
         }
-        Ok(moved)
+        Ok(match ran {
+            _ if self.is_done(turn.links) => Run::Done,
+            None if !self.passes.is_empty() => Run::Unlent,
+            _ if moved => Run::Moved,
+            _ => Run::Stalled,
+        })
+    }
+
+    fn note_progress(&mut self) {
+        (self.idle_ticks, self.is_doubted, self.was_remarked) = (0, false, false);
     }
 
     /// Moves the window on. It is kept short, so that data is reduced while it is in cache, unless a peer
     /// with a longer one, such as a GPU rank, would be held up.
-    fn open(&mut self, resources: &mut Resources) -> Result<bool, Fault> {
+    fn open(&mut self, allotment: Allotment, resources: &mut Resources) -> Result<bool, Fault> {
         let mut spent = SmallVec::<[_; 8]>::new();
         while self.passes.front().is_some_and(|pass| pass.is_done(&self.plan)) {
             spent.extend(self.passes.pop_front());
@@ -210,7 +300,8 @@ impl Call {
         }
         let (retired, window) = (self.retired(), &self.plan.window);
         let theirs = self.progress.peers.iter().map(|peer| peer.opened).max().unwrap_or(0);
-        let wanted = theirs.saturating_sub(retired).clamp(window.start, window.end).min(self.allowance);
+        let wanted =
+            theirs.saturating_sub(retired).clamp(window.start, window.end).min(self.allowance(allotment));
         let segments = self.progress.opened..retired.saturating_add(wanted).min(self.plan.segments);
         for segment in segments.clone() {
             self.passes.push_back(Pass::new(&self.plan, segment, spent.pop()));
@@ -235,7 +326,7 @@ impl Call {
         resources: &mut Resources,
         turn: &mut Turn<impl Links>,
     ) -> Result<(), Fault> {
-        self.idle_ticks = 0;
+        self.note_progress();
         let Some((pass, value)) = self.accept(from, header, payload.len(), &mut resources.flow)? else {
             return Ok(());
         };
@@ -356,7 +447,7 @@ impl Call {
         pool: &mut Pool,
         download: Download,
     ) -> Result<(), String> {
-        self.idle_ticks = 0;
+        self.note_progress();
         self.progress.device_jobs -= usize::from(part.is_last);
         self.progress.stats.kernel_launches += u64::from(part.launched);
         if part.len > 0 {

@@ -3,14 +3,18 @@
 
 use bytemuck::Zeroable;
 
-use super::{Fault, Links};
-use crate::Rank;
+use super::Fault;
 use crate::meter::Meter;
+use crate::plan::Plan;
 use crate::wire::{Header, Kind, Tally};
+use crate::{Links, Rank};
 
 /// Credit that a rank extends to all its peers together, and to any one of them.
 const TOTAL_CREDIT: usize = 8 << 20;
 const PEER_CREDIT: usize = 2 << 20;
+
+/// A larger message waits for its receive before any of it is sent, as it would use up the credit.
+pub const LARGEST_EAGER: u64 = 1 << 20;
 
 /// What a frame costs besides its payload, so that empty frames are bounded too.
 const FRAME_COST: usize = 512;
@@ -49,12 +53,21 @@ impl Flow {
         }
     }
 
+    /// Whether a send can end without its receive, once the receiver has taken earlier frames.
+    pub fn is_eager(&self, send: &Plan) -> bool {
+        let cost = send.message_bytes() + u64::from(send.segments) * FRAME_COST as u64;
+        send.message_bytes() <= LARGEST_EAGER && cost <= self.credit as u64
+    }
+
+    pub fn can_afford(&self, to: Rank, len: usize) -> bool {
+        self.peers[to].spent + len + FRAME_COST <= self.credit
+    }
+
     /// Pays for an eager frame, if there is enough credit.
     pub fn spend(&mut self, to: Rank, len: usize) -> bool {
-        let spent = &mut self.peers[to].spent;
-        let affordable = *spent + len + FRAME_COST <= self.credit;
+        let affordable = self.can_afford(to, len);
         if affordable {
-            *spent += len + FRAME_COST;
+            self.peers[to].spent += len + FRAME_COST;
         }
         affordable
     }

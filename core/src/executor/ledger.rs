@@ -1,12 +1,12 @@
 //! What this rank has called, for comparing with the other ranks: when one of them waits, and when one
 //! of them leaves.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::Executor;
+use super::{Call, Executor, Hold};
 use crate::wire::{Answer, Calls, Farewell, Key, Tally};
-use crate::{Error, Rank, Team};
+use crate::{CallId, Error, Rank, Team};
 
 /// Finished calls remembered in each team.
 const REMEMBERED: usize = 64;
@@ -79,15 +79,12 @@ impl Executor {
         }
     }
 
-    /// Whether this rank has finished all that a leaver took part in. Fails if it needs more of it.
-    pub fn is_level_with(&self, leaver: Rank, farewell: &Farewell) -> Result<bool, Error> {
-        let me = self.rank;
-        for log in
-            self.logs.values().filter(|log| log.team.id == Team::WHOLE || log.team.members.contains(&leaver))
-        {
-            let theirs =
-                farewell.calls.iter().find(|calls| calls.team == log.team.id).map_or(0, |calls| calls.count);
-            let next = theirs.saturating_add(1);
+    /// Fails if this rank has begun a call that a leaver will never make. Looks at one team, or at all.
+    pub fn check_calls(&self, leaver: &Leaver, team: Option<u64>) -> Result<(), Error> {
+        let (me, rank) = (self.rank, leaver.rank);
+        let logs = self.logs.range(team.map_or(0..=u64::MAX, |team| team..=team)).map(|(_, log)| log);
+        for log in logs.filter(|log| log.team.id == Team::WHOLE || log.team.members.contains(&rank)) {
+            let next = leaver.calls.get(&log.team.id).map_or(1, |count| count.saturating_add(1));
             if let Some((_, answer)) = self.answer(log.team.id, next) {
                 let detail = match answer {
                     Answer::Made(signature) => {
@@ -95,48 +92,50 @@ impl Executor {
                     }
                     _ => format!("before call {next}, which rank {me} made"),
                 };
-                return Err(Error::ClosedEarly { rank: leaver, detail });
+                return Err(Error::ClosedEarly { rank, detail });
             }
         }
-        let (ours, theirs) = (&self.resources.flow.peers[leaver], farewell.tally(me));
-        if ours.tally.messages_sent > theirs.messages_received {
+        if self.resources.flow.peers[rank].tally.messages_sent > leaver.tally.messages_received {
             return Err(Error::ClosedEarly {
-                rank: leaver,
+                rank,
                 detail: format!("without receiving a message from rank {me}"),
             });
         }
-        let is_level = |calls: &Calls| {
-            self.logs.get(&calls.team).is_some_and(|log| log.started == calls.count && log.unfinished == 0)
-        };
-        let receiving =
-            Key::Received { from: leaver, number: 0 }..=Key::Received { from: leaver, number: u64::MAX };
-        Ok(farewell.calls.iter().all(is_level)
-            && ours.tally.messages_received == theirs.messages_sent
-            && ours.data_frames_received == theirs.data_frames_sent
-            && self.calls.range(receiving).next().is_none())
+        Ok(())
     }
 
-    /// Fails if a receive waits for a message that only ranks which have left could have sent.
-    pub fn check_receives<'a>(
-        &self,
-        farewell_of: impl Fn(Rank) -> Option<&'a Farewell>,
-    ) -> Result<(), Error> {
-        let me = self.rank;
-        let is_silent = |rank: Rank| {
-            farewell_of(rank).is_some_and(|farewell| {
-                farewell.tally(me).messages_sent == self.resources.flow.peers[rank].offers_received
-            })
+    /// Whether this rank has finished all that a leaver took part in.
+    pub fn is_level_with(&self, leaver: &mut Leaver) -> bool {
+        let is_level = |team: &mut u64| {
+            self.logs.get(team).is_some_and(|log| log.started == leaver.calls[team] && log.unfinished == 0)
         };
-        for receive in &self.mailbox.posted {
-            let members = &receive.call.team.members;
-            let mut senders = members
-                .iter()
-                .copied()
-                .filter(|&rank| rank != me && receive.from.is_none_or(|from| from == rank));
-            if senders.clone().all(is_silent)
+        while leaver.unfinished.pop_if(is_level).is_some() {}
+        let ours = &self.resources.flow.peers[leaver.rank];
+        let [first, last] = [0, u64::MAX].map(|number| Key::Received { from: leaver.rank, number });
+        leaver.unfinished.is_empty()
+            && ours.tally.messages_received == leaver.tally.messages_sent
+            && ours.data_frames_received == leaver.tally.data_frames_sent
+            && self.calls.range(first..=last).next().is_none()
+    }
+
+    /// Whether all of a leaver's messages have been offered to this rank.
+    pub fn has_heard_all(&self, leaver: &Leaver) -> bool {
+        self.resources.flow.peers[leaver.rank].offers_received == leaver.tally.messages_sent
+    }
+
+    /// Fails if a receive waits for a message that only silent ranks could have sent. Looks at one call, or at all.
+    pub fn check_receives(&self, id: Option<CallId>, is_silent: impl Fn(Rank) -> bool) -> Result<(), Error> {
+        let me = self.rank;
+        let [first, last] = [0, u64::MAX].map(|bound| Key::Posted(id.unwrap_or(CallId(bound))));
+        for (_, call) in self.calls.range(first..=last) {
+            let Call { hold: Some(Hold::Unmatched(address)), team, plan, .. } = &**call else { continue };
+            let senders = address.from.as_ref().map_or(&team.members[..], std::slice::from_ref);
+            let mut senders = senders.iter().copied().filter(|&rank| rank != me);
+            if senders.clone().all(&is_silent)
                 && let Some(rank) = senders.next()
             {
-                let detail = format!("while rank {me} waited to receive {}", receive.call.plan.signature);
+                let hint = self.passed_over(call).unwrap_or_default();
+                let detail = format!("while rank {me} waited to receive {}{hint}", plan.signature);
                 return Err(Error::ClosedEarly { rank, detail });
             }
         }
@@ -144,8 +143,24 @@ impl Executor {
     }
 }
 
-impl Farewell {
-    fn tally(&self, rank: Rank) -> Tally {
-        self.tallies.iter().find(|(peer, _)| *peer == rank).map_or_else(Tally::default, |&(_, tally)| tally)
+/// A rank that has said farewell.
+pub struct Leaver {
+    pub rank: Rank,
+    /// How many calls it made in each team.
+    calls: BTreeMap<u64, u64>,
+    /// The teams in which this rank may have yet to come as far.
+    unfinished: Vec<u64>,
+    /// Its dealings with this rank.
+    tally: Tally,
+    /// Whether it is known to have no more messages on their way.
+    pub is_silent: bool,
+}
+
+impl Leaver {
+    pub fn new(rank: Rank, farewell: &Farewell, me: Rank) -> Self {
+        let calls: BTreeMap<_, _> = farewell.calls.iter().map(|calls| (calls.team, calls.count)).collect();
+        let tally = farewell.tallies.iter().find(|(peer, _)| *peer == me).map(|&(_, tally)| tally);
+        let unfinished = calls.keys().copied().collect();
+        Self { rank, calls, unfinished, tally: tally.unwrap_or_default(), is_silent: false }
     }
 }

@@ -1,57 +1,82 @@
 //! Pairs receives with the messages that peers have offered, each in the order in which they came.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::call::Call;
-use crate::Rank;
+use crate::{CallId, Rank};
 
-/// A message that a peer has announced.
-pub struct Offer {
-    pub from: Rank,
-    pub number: u64,
+/// What a receive asks for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
     pub team: u64,
+    /// In the whole group; `None` for any member.
+    pub from: Option<Rank>,
     pub tag: u32,
 }
 
-/// A receive that has no message yet.
-pub struct Posted {
-    /// In the whole group; `None` for any member.
-    pub from: Option<Rank>,
-    pub call: Box<Call>,
+/// A message that a peer has announced.
+#[derive(Clone, Copy)]
+pub struct Offer {
+    pub team: u64,
+    pub from: Rank,
+    pub tag: u32,
+    pub number: u64,
+    /// Whether its sender has yet to finish an earlier call on its buffer.
+    pub is_held: bool,
 }
 
-impl Posted {
-    fn takes(&self, offer: &Offer) -> bool {
-        let Call { team, plan, .. } = &*self.call;
-        (team.id, plan.signature.root) == (offer.team, offer.tag)
-            && self.from.map_or_else(|| team.members.contains(&offer.from), |from| from == offer.from)
+impl Offer {
+    /// The two kinds of receive that take it.
+    fn addresses(&self) -> [Address; 2] {
+        [Some(self.from), None].map(|from| Address { team: self.team, from, tag: self.tag })
     }
 }
 
 #[derive(Default)]
 pub struct Mailbox {
-    pub posted: VecDeque<Posted>,
-    offers: VecDeque<Offer>,
+    /// The receives that have no message yet.
+    posted: BTreeSet<(Address, CallId)>,
+    /// The messages that have no receive yet, under both their addresses, with their place among all offers.
+    offers: BTreeMap<(Address, u64), Offer>,
+    arrivals: u64,
 }
 
 impl Mailbox {
-    pub fn post(&mut self, receive: Posted) -> Option<(Posted, Offer)> {
-        match self.offers.iter().position(|offer| receive.takes(offer)) {
-            Some(index) => Some((receive, self.offers.remove(index)?)),
-            None => {
-                self.posted.push_back(receive);
-                None
-            }
+    /// The earliest message for a receive. If there is none, the receive is kept.
+    pub fn post(&mut self, address: Address, id: CallId) -> Option<Offer> {
+        let Some((&(_, arrival), &offer)) = self.offers.range((address, 0)..=(address, u64::MAX)).next()
+        else {
+            self.posted.insert((address, id));
+            return None;
+        };
+        for address in offer.addresses() {
+            self.offers.remove(&(address, arrival));
         }
+        Some(offer)
     }
 
-    pub fn offer(&mut self, offer: Offer) -> Option<(Posted, Offer)> {
-        match self.posted.iter().position(|receive| receive.takes(&offer)) {
-            Some(index) => Some((self.posted.remove(index)?, offer)),
+    /// The earliest receive for a message. If there is none, the offer is kept.
+    pub fn offer(&mut self, offer: Offer) -> Option<CallId> {
+        let earliest = |address| self.posted.range((address, CallId(0))..=(address, CallId(u64::MAX))).next();
+        let receives = offer.addresses().into_iter().filter_map(earliest).copied();
+        let receive = receives.min_by_key(|&(_, id)| id);
+        match receive {
+            Some(receive) => _ = self.posted.remove(&receive),
             None => {
-                self.offers.push_back(offer);
-                None
+                self.arrivals += 1;
+                self.offers.extend(offer.addresses().map(|address| ((address, self.arrivals), offer)));
             }
         }
+        receive.map(|(_, id)| id)
+    }
+
+    pub fn has_receives(&self) -> bool {
+        !self.posted.is_empty()
+    }
+
+    /// A message from the right rank that a receive does not take, for its tag or for its sub-group.
+    pub fn passed_over(&self, address: Address) -> Option<Offer> {
+        let from_sender = self.offers.iter().filter(|((other, _), _)| other.from == address.from);
+        let nearest = from_sender.min_by_key(|((other, arrival), _)| (other.team != address.team, *arrival));
+        nearest.map(|(_, &offer)| offer).filter(|offer| address.from.is_some() || offer.team == address.team)
     }
 }

@@ -1,15 +1,20 @@
 //! The one state machine that runs every call. Frames and finished device jobs go in; frames and device
-//! jobs come out.
+//! jobs come out. This file has a call's beginning and its end.
 
 mod admission;
+mod agenda;
 mod call;
 mod flow;
+mod frames;
+mod holds;
 mod ledger;
 mod mailbox;
 mod pass;
 mod pool;
 mod resources;
 mod step;
+mod turn;
+mod waits;
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -18,18 +23,23 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use self::admission::{Admission, Class};
+use self::agenda::Agenda;
 pub(crate) use self::call::Call;
 use self::flow::Flow;
+pub(crate) use self::holds::Ordering;
+use self::holds::{Hold, Released};
+pub(crate) use self::ledger::Leaver;
 use self::ledger::Log;
-use self::mailbox::{Mailbox, Offer, Posted};
+use self::mailbox::{Address, Mailbox, Offer};
 use self::pool::Pool;
 use self::resources::{Early, Resources, Ticket, Work};
 use crate::memory::staging::Staging;
-use crate::memory::{Buffers, Memories, OwnedBuffers};
+use crate::memory::{Buffers, Memories, OwnedBuffers, Usage};
 use crate::meter::Meter;
+use crate::order::Claim;
 use crate::plan::{Measurement, Plan, Planner};
-use crate::wire::{Activity, Answer, Header, Key, Kind};
-use crate::{CallId, Collective, Error, Links, Outcome, Rank, Request, Signature, Stats, Team, Turn};
+use crate::wire::{Activity, Answer, Key};
+use crate::{CallId, Collective, Error, Outcome, Rank, Request, Signature, Stats, Team};
 
 /// A send is refused beyond this many calls with its receiver, which keeps a little for each.
 const MAX_UNFINISHED: usize = 4096;
@@ -56,6 +66,13 @@ impl From<String> for Fault {
     }
 }
 
+/// A call that has been accepted, and has its number and its place in the order.
+pub(crate) struct Planned {
+    pub key: Key,
+    plan: Arc<Plan>,
+    claim: Option<Claim>,
+}
+
 pub(crate) struct Executor {
     rank: Rank,
     pub planner: Planner,
@@ -63,12 +80,16 @@ pub(crate) struct Executor {
     logs: BTreeMap<u64, Log>,
     /// The team of the last collective with other ranks.
     last_team: u64,
+    /// All unfinished calls.
     calls: BTreeMap<Key, Box<Call>>,
+    pub ordering: Ordering,
+    released: Arc<Released>,
     admission: Admission,
+    agenda: Agenda,
     mailbox: Mailbox,
-    /// Sends that have yet to be offered.
-    unoffered: Vec<(Rank, Key)>,
-    /// For the next turn: a peer had gone ahead with a call that was then refused here.
+    /// Sends whose receiver has yet to hear that they have begun, or that they are no longer held.
+    unannounced: Vec<Key>,
+    /// For the next turn: something went wrong outside one.
     fault: Option<Fault>,
     /// Unfinished calls that own their buffers.
     background: usize,
@@ -92,9 +113,12 @@ impl Executor {
             logs: BTreeMap::new(),
             last_team: Team::WHOLE,
             calls: BTreeMap::new(),
+            ordering: Ordering::default(),
+            released: Arc::default(),
             admission: Admission::default(),
+            agenda: Agenda::default(),
             mailbox: Mailbox::default(),
-            unoffered: Vec::new(),
+            unannounced: Vec::new(),
             fault: None,
             background: 0,
             wanted: Vec::new(),
@@ -114,56 +138,69 @@ impl Executor {
     }
 
     /// Plans a call, or says why it is refused. A refused collective takes its number all the same, so
-    /// that the rank's next call can never pass for it.
+    /// that the rank's next call is never matched with the others' present one.
     pub fn plan(
         &mut self,
+        id: CallId,
         team: &Arc<Team>,
         request: &Request,
         buffers: &mut dyn Buffers,
-    ) -> Result<(Key, Arc<Plan>), String> {
-        let mut memories = Memories::new();
-        let plan = buffers
-            .lend_all(&mut memories)
-            .and_then(|outputs| self.planner.plan(team, request, &mut memories, outputs));
+    ) -> Result<Planned, String> {
+        let checked = self.check(team, request, buffers);
         let key = match (request.collective, request.root) {
-            (Collective::Send, Some(to)) if plan.is_ok() => {
-                let (to, peers) = (team.members[to], &mut self.resources.flow.peers);
-                if peers[to].calls >= MAX_UNFINISHED {
-                    return Err(format!(
-                        "{MAX_UNFINISHED} calls with rank {to} are unfinished; await some before sending more"
-                    ));
-                }
-                peers[to].tally.messages_sent += 1;
-                Key::Sent { to, number: peers[to].tally.messages_sent }
-            }
-            // A receive gets its real key with its message.
-            (Collective::Send | Collective::Receive, _) => Key::Received { from: self.rank, number: 0 },
-            _ => {
-                let answer = plan
-                    .as_ref()
-                    .map_or_else(|cause| Answer::Refused(cause.clone()), |plan| Answer::Made(plan.signature));
-                if team.id != Team::ALONE {
-                    self.last_team = team.id;
-                }
-                let log = self.logs.entry(team.id).or_insert_with(|| Log::new(team));
-                log.unfinished += usize::from(plan.is_ok());
-                let (team, number) = (team.id, log.record(answer));
-                let key = Key::Collective { team, number };
-                if plan.is_err()
-                    && let Some([Early { from, header, .. }, ..]) =
-                        self.resources.early.get(&(key, 0)).map(SmallVec::as_slice)
-                {
-                    self.fault = header.signature().map(|theirs| Fault::Disagreement {
-                        team,
-                        number,
-                        rank: *from,
-                        theirs,
-                    });
-                }
-                key
-            }
+            (Collective::Send, Some(to)) if checked.is_ok() => self.number_send(team.members[to])?,
+            (Collective::Send | Collective::Receive, _) => Key::Posted(id),
+            _ => self.number_collective(team, checked.as_ref().map(|(plan, _)| plan.signature)),
         };
-        plan.map(|plan| (key, plan))
+        let (plan, usage) = checked?;
+        let claim = self.claim(key, &plan, usage, buffers)?;
+        Ok(Planned { key, plan, claim })
+    }
+
+    fn check(
+        &mut self,
+        team: &Team,
+        request: &Request,
+        buffers: &mut dyn Buffers,
+    ) -> Result<(Arc<Plan>, Usage), String> {
+        let mut memories = Memories::new();
+        let first_output = buffers.lend_all(&mut memories)?;
+        let plan = self.planner.plan(team, request, &memories, first_output)?;
+        let usage = Usage::of(&mut memories, &plan.inputs, &plan.outputs, !request.collective.has_shares());
+        if usage.overlaps_itself() {
+            return Err("the call's buffers overlap".into());
+        }
+        Ok((plan, usage))
+    }
+
+    fn number_send(&mut self, to: Rank) -> Result<Key, String> {
+        let peer = &mut self.resources.flow.peers[to];
+        if peer.calls >= MAX_UNFINISHED {
+            return Err(format!(
+                "{MAX_UNFINISHED} calls with rank {to} are unfinished; await some before sending more"
+            ));
+        }
+        peer.tally.messages_sent += 1;
+        Ok(Key::Sent { to, number: peer.tally.messages_sent })
+    }
+
+    fn number_collective(&mut self, team: &Arc<Team>, call: Result<Signature, &String>) -> Key {
+        if team.id != Team::ALONE {
+            self.last_team = team.id;
+        }
+        let log = self.logs.entry(team.id).or_insert_with(|| Log::new(team));
+        log.unfinished += usize::from(call.is_ok());
+        let number = log.record(call.map_or_else(|cause| Answer::Refused(cause.clone()), Answer::Made));
+        let key = Key::Collective { team: team.id, number };
+        // A peer may have gone ahead with a call that is refused here.
+        if call.is_err()
+            && let Some([Early { from, header, .. }, ..]) =
+                self.resources.early.get(&(key, 0)).map(SmallVec::as_slice)
+            && let Some(theirs) = header.signature()
+        {
+            self.fault = Some(Fault::Disagreement { team: team.id, number, rank: *from, theirs });
+        }
+        key
     }
 
     /// Starts a call that was just planned.
@@ -172,41 +209,57 @@ impl Executor {
         id: CallId,
         team: &Arc<Team>,
         request: &Request,
-        (key, plan): (Key, Arc<Plan>),
+        Planned { key, plan, claim }: Planned,
         owned: Option<Box<dyn OwnedBuffers>>,
     ) {
         self.background += usize::from(owned.is_some());
-        let is_only_call = self.unfinished() == 0;
-        let begun = self.meter().start_call(is_only_call);
-        let call = Box::new(Call::new(id, key, team.clone(), plan, owned, begun));
+        let mut call = Box::new(Call::new(id, key, team.clone(), plan, owned));
+        call.begun = self.resources.flow.meter.start_call(self.calls.is_empty());
+        (call.claim, call.deadline) = (claim, request.deadline);
         match key {
-            Key::Collective { team, .. } => self.enqueue(call, Class::Team(team)),
-            Key::Sent { to, .. } => {
-                self.unoffered.push((to, key));
-                let Signature { count, dtype, .. } = call.plan.signature;
-                self.enqueue(call, Class::of_send(count * dtype.size() as u64));
+            Key::Collective { team, .. } => {
+                self.note_peers(&call);
+                // Even a call that is held takes its place in line, since it may not be held on other ranks.
+                call.allotment = self.admission.enqueue(id, key, Class::Team(team), call.plan.footprint);
+                let is_barrier = call.plan.signature.collective == Collective::Barrier;
+                if is_barrier && self.logs[&team].unfinished > 1 {
+                    call.hold = Some(Hold::Earlier);
+                } else {
+                    self.proceed(&mut call);
+                }
             }
-            Key::Received { .. } => {
-                let matched =
-                    self.mailbox.post(Posted { from: request.root.map(|from| team.members[from]), call });
-                self.bind(matched);
+            Key::Sent { .. } => {
+                self.note_peers(&call);
+                self.unannounced.push(key);
+                self.proceed(&mut call);
             }
+            Key::Posted(_) | Key::Received { .. } => {
+                let from = request.root.map(|from| team.members[from]);
+                let address = Address { team: team.id, from, tag: request.tag };
+                match self.mailbox.post(address, id) {
+                    Some(offer) => self.bind(&mut call, offer),
+                    None => call.hold = Some(Hold::Unmatched(address)),
+                }
+            }
+        }
+        self.calls.insert(call.progress.key, call);
+    }
+
+    /// Gives a receive its message, and so its key.
+    fn bind(&mut self, call: &mut Call, Offer { from, number, is_held, .. }: Offer) {
+        let key = Key::Received { from, number };
+        call.bind(key, from);
+        self.resources.flow.peers[from].tally.messages_received += 1;
+        self.note_peers(call);
+        // A held send's first frame after its offer says that it is held no more.
+        if is_held && !self.resources.early.contains_key(&(key, 0)) {
+            call.hold = Some(Hold::Sender);
+        } else {
+            self.proceed(call);
         }
     }
 
-    fn bind(&mut self, matched: Option<(Posted, Offer)>) {
-        let Some((Posted { call, .. }, Offer { from, number, .. })) = matched else { return };
-        let Call { team, plan, progress, owned, begun, .. } = *call;
-        let sender = team.members.iter().take_while(|&&member| member != from).count();
-        let plan = if plan.program.peers == [from] { plan } else { Arc::new(plan.with_sender(from)) };
-        self.resources.flow.peers[from].tally.messages_received += 1;
-        let mut call =
-            Box::new(Call::new(progress.id, Key::Received { from, number }, team, plan, owned, begun));
-        call.progress.stats.source = Some(sender);
-        self.enqueue(call, Class::MatchedReceive);
-    }
-
-    fn enqueue(&mut self, call: Box<Call>, class: Class) {
+    fn note_peers(&mut self, call: &Call) {
         for &rank in &call.plan.program.peers {
             let peer = &mut self.resources.flow.peers[rank];
             peer.calls += 1;
@@ -214,130 +267,41 @@ impl Executor {
                 self.wanted.push(rank);
             }
         }
-        self.admission.enqueue(call.progress.key, class, call.plan.footprint);
-        self.calls.insert(call.progress.key, call);
     }
 
-    pub fn receive(&mut self, from: Rank, frame: &[u8], turn: &mut Turn<impl Links>) -> Result<(), Fault> {
-        let nonsense = |what| Fault::Nonsense(from, what);
-        let (header, payload) = Header::split(frame).ok_or(nonsense("a frame without a header"))?;
-        let (kind, key) =
-            Kind::from_repr(header.kind).zip(header.key(from)).ok_or(nonsense("an unknown kind of frame"))?;
-        self.resources.flow.receive(from, &header, kind, payload.len())?;
-        let segment = if matches!(kind, Kind::Eager | Kind::Granted) { header.segment } else { 0 };
-        if kind == Kind::Credit {
-            return Ok(());
-        }
-        if self.meter().is_watching() && (kind == Kind::Offer || self.calls.contains_key(&key)) {
-            self.meter().arrived(from, header.sent_at, key.number(), payload.len());
-        }
-        let call = match self.calls.get_mut(&key) {
-            Some(call) if call.has_opened(segment) => {
-                return call.receive(from, &header, payload, &mut self.resources, turn);
-            }
-            call => call,
-        };
-
-        let theirs = header.signature().ok_or(nonsense("an unknown kind of call"))?;
-        match (kind, key, call) {
-            // It crossed the call's last frames.
-            (Kind::Grant, _, None) => return Ok(()),
-            (Kind::Grant, Key::Sent { .. }, Some(_)) => self.admission.promote(key),
-            (_, Key::Collective { team, number }, None)
-                if self.logs.get(&team).is_some_and(|log| number <= log.started) =>
-            {
-                let agrees = self.answer(team, number).is_some_and(|(_, ours)| ours == Answer::Made(theirs));
-                return Err(if agrees {
-                    nonsense("a frame for a finished call")
-                } else {
-                    Fault::Disagreement { team, number, rank: from, theirs }
-                });
-            }
-            (Kind::Granted, ..) => return Err(nonsense("data that was not granted")),
-            (Kind::Offer, Key::Received { number, .. }, None) => {
-                self.resources.flow.peers[from].offers_received += 1;
-                let matched = self.mailbox.offer(Offer { from, number, team: header.team, tag: theirs.root });
-                self.bind(matched);
-                return Ok(());
-            }
-            _ => {}
-        }
-        let payload = self.resources.pool.copy(payload);
-        self.resources.early.entry((key, segment)).or_default().push(Early { from, header, payload });
-        Ok(())
-    }
-
-    /// See [`Node::land`](crate::Node::land).
-    pub fn land<L: Links>(
-        &mut self,
-        from: Rank,
-        start: &[u8],
-        len: usize,
-        turn: &mut Turn<L>,
-        read: impl FnOnce(&mut L, &mut [u8]) -> usize,
-    ) -> Option<()> {
-        let (header, payload) = Header::split(start)?;
-        let missing = payload.len()..len.checked_sub(size_of::<Header>())?;
-        self.calls.get_mut(&header.key(from)?)?.land(from, &header, missing, turn, read)
-    }
-
-    /// Does what can be done without waiting, up to a window of each call. Says whether anything moved.
-    pub fn advance(&mut self, turn: &mut Turn<impl Links>) -> Result<bool, Fault> {
-        self.fault.take().map_or(Ok(()), Err)?;
-        let mut moved = false;
-        let Resources { stagings, pool, flow, .. } = &mut self.resources;
-        for staging in stagings {
-            moved |= staging.collect(turn.waker, |part, download| {
-                let Ticket { key, bytes, start, work, .. } = part.ticket;
-                if part.is_last {
-                    let activity =
-                        [Activity::Download, Activity::DeviceKernel, Activity::Upload][work as usize];
-                    flow.meter.end(activity, key.number(), bytes, start);
-                }
-                self.calls.get_mut(&key).map_or(Ok(()), |call| call.deliver(part, pool, download))
-            })?;
-        }
-
-        for &(key, _, bytes) in self.admission.admit() {
-            self.calls.entry(key).and_modify(|call| call.admit(bytes));
-        }
-        for (to, key) in take(&mut self.unoffered) {
-            let Some(call) = self.calls.get_mut(&key) else { continue };
-            let is_admitted = call.is_admitted();
-            let Call { plan, progress, .. } = &mut **call;
-            self.resources.flow.send(turn.links, to, progress.header(plan, to, Kind::Offer), &[]);
-            if !is_admitted {
-                progress.ask(plan, to, &mut self.resources.flow, turn.links);
+    /// Passes on what admission has granted to calls that were waiting.
+    fn take_admitted(&mut self) {
+        for (key, allotment) in self.admission.admitted.drain(..) {
+            if let Some(call) = self.calls.get_mut(&key) {
+                call.allotment = Some(allotment);
+                self.agenda.wake(call);
             }
         }
-
-        let mut index = 0;
-        while let Some(&(key, ..)) = self.admission.admitted.get(index)
-            && let Some(call) = self.calls.get_mut(&key)
-        {
-            moved |= call.advance(&mut self.resources, turn)?;
-            if call.is_done(turn.links) {
-                self.admission.release(index);
-                self.finish(key);
-                moved = true;
-            } else {
-                index += 1;
-            }
-        }
-        self.resources.stagings.iter_mut().try_for_each(|staging| staging.flush(turn.waker))?;
-        let is_idle = !moved && self.unfinished() > 0 && !self.uses_device();
-        self.meter().set_idle(is_idle);
-        Ok(moved)
     }
 
     fn finish(&mut self, key: Key) {
         let Some(call) = self.calls.remove(&key) else { return };
         call.plan.program.peers.iter().for_each(|&peer| self.resources.flow.peers[peer].calls -= 1);
-        if let Key::Collective { team, .. } = key {
-            self.logs.entry(team).and_modify(|log| log.unfinished -= 1);
-        }
         self.background -= usize::from(call.owned.is_some());
+        call.allotment.into_iter().for_each(|allotment| self.admission.release(allotment));
         self.end(call, None);
+        self.take_admitted();
+        if let Key::Collective { team, .. } = key
+            && let Some(log) = self.logs.get_mut(&team)
+        {
+            log.unfinished -= 1;
+            if log.unfinished > 0
+                && let Some(next) = self.first_of(team)
+            {
+                self.release(next.progress.key, Hold::Earlier);
+            }
+        }
+    }
+
+    /// A team's oldest unfinished collective.
+    fn first_of(&self, team: u64) -> Option<&Call> {
+        let [first, last] = [0, u64::MAX].map(|number| Key::Collective { team, number });
+        self.calls.range(first..=last).next().map(|(_, call)| &**call)
     }
 
     fn end(&mut self, call: Box<Call>, error: Option<&Error>) {
@@ -353,16 +317,30 @@ impl Executor {
         let is_spared = |key: &Key| spares_local && matches!(key, Key::Collective { team: Team::ALONE, .. });
         let (spared, ended): (BTreeMap<_, _>, _) =
             take(&mut self.calls).into_iter().partition(|(key, _)| is_spared(key));
-        let posted = take(&mut self.mailbox).posted.into_iter().map(|receive| receive.call);
-        ended.into_values().chain(posted).for_each(|call| self.end(call, Some(error)));
-        self.admission.retain(is_spared);
-        self.background = spared.values().filter(|call| call.owned.is_some()).count();
-        let Resources { pool, stagings, early, .. } = &mut self.resources;
-        (*pool, *early, self.fault, self.unoffered) = Default::default();
-        if spared.is_empty() {
-            stagings.clear();
-        }
         self.calls = spared;
+        if self.calls.is_empty() {
+            self.resources.stagings.clear();
+        }
+        // An open batch may hold work for the calls that end, which must not reach their buffers after the error.
+        let submitted = self.resources.stagings.iter_mut().try_for_each(Staging::submit_now);
+        self.fault = submitted.err().map(Fault::Local);
+        ended.into_values().for_each(|call| self.end(call, Some(error)));
+
+        self.resources.pool = Pool::default();
+        self.resources.early.clear();
+        self.mailbox = Mailbox::default();
+        self.unannounced.clear();
+        self.agenda = Agenda::default();
+        self.background = self.calls.values().filter(|call| call.owned.is_some()).count();
+        if self.calls.is_empty() {
+            self.admission = Admission::default();
+        }
+        self.admission.keep_only(Class::Team(Team::ALONE));
+        for call in self.calls.values_mut() {
+            self.agenda.remove(call);
+            self.agenda.wake(call);
+        }
+        self.take_admitted();
     }
 
     /// Frees the staging buffers of devices that nobody else holds any more.
@@ -370,45 +348,34 @@ impl Executor {
         self.resources.stagings.retain(|staging| staging.is_busy() || Arc::strong_count(&staging.device) > 1);
     }
 
-    /// The calls that do not just wait for earlier ones, each with the ranks that it deals with.
-    pub fn each_running(&mut self, mut visit: impl FnMut(&mut Call, &[Rank])) {
-        for (key, call) in &mut self.calls {
-            if call.is_admitted() || matches!(key, Key::Sent { .. }) {
-                let program = call.plan.program.clone();
-                visit(call, &program.peers);
-            }
-        }
-        self.mailbox.posted.iter_mut().for_each(|receive| visit(&mut receive.call, receive.from.as_slice()));
-    }
-
-    /// An unfinished call, and the ranks that it deals with.
-    pub fn find(&self, id: CallId) -> Option<(&Call, &[Rank])> {
-        let calls = self.calls.values().map(|call| (&**call, &call.plan.program.peers[..]));
-        let posted = self.mailbox.posted.iter().map(|receive| (&*receive.call, receive.from.as_slice()));
-        calls.chain(posted).find(|(call, _)| call.progress.id == id)
-    }
-
     /// The frames sent to a peer, and those received from it.
     pub fn frames(&self, peer: Rank) -> (u64, u64) {
         self.resources.flow.peers.get(peer).map_or((0, 0), |peer| (peer.frames_sent, peer.frames_received))
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.calls.values().map(|call| &**call)
+    }
+
+    pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call> {
+        self.calls.values_mut().map(|call| &mut **call)
     }
 
     pub fn call_mut(&mut self, key: Key) -> Option<&mut Call> {
         self.calls.get_mut(&key).map(|call| &mut **call)
     }
 
-    /// The admitted calls that move only while they are polled.
-    pub fn borrowers(&self) -> impl Iterator<Item = CallId> {
-        let admitted = self.admission.admitted.iter().filter_map(|(key, ..)| self.calls.get(key));
-        admitted.filter(|call| call.owned.is_none()).map(|call| call.progress.id)
+    /// Calls that borrow their buffers, and could move if they were polled.
+    pub fn take_due(&mut self) -> impl Iterator<Item = CallId> {
+        self.agenda.to_wake.drain(..)
     }
 
     pub fn unfinished(&self) -> usize {
-        self.calls.len() + self.mailbox.posted.len()
+        self.calls.len()
     }
 
     pub fn is_in_collective(&self) -> bool {
-        self.calls.keys().any(|key| matches!(key, Key::Collective { .. }))
+        matches!(self.calls.first_key_value(), Some((Key::Collective { .. }, _)))
     }
 
     pub fn background(&self) -> usize {
@@ -421,7 +388,6 @@ impl Executor {
 
     /// Whether a frame from this peer could move a call on.
     pub fn awaits(&self, peer: Rank) -> bool {
-        !self.mailbox.posted.is_empty()
-            || self.resources.flow.peers.get(peer).is_some_and(|peer| peer.calls > 0)
+        self.mailbox.has_receives() || self.resources.flow.peers.get(peer).is_some_and(|peer| peer.calls > 0)
     }
 }

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use super::call::Progress;
 use super::step::Step;
-use super::{Fault, Links, Resources};
+use super::{Fault, Resources};
+use crate::Links;
 use crate::memory::Memory;
 use crate::plan::Plan;
 use crate::plan::program::{Instruction, ValueId};

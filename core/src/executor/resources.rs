@@ -6,12 +6,13 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
+use super::agenda::Need;
 use super::call::Progress;
 use super::flow::Flow;
 use super::pool::Pool;
 use crate::Rank;
-use crate::memory::DeviceMemory;
 use crate::memory::staging::{Job, Staging};
+use crate::memory::{Device, DeviceMemory};
 use crate::plan::program::ValueId;
 use crate::wire::{Header, Key};
 
@@ -69,7 +70,17 @@ impl Resources {
         if is_taken {
             call.device_jobs += 1;
             *done = 0;
+        } else {
+            call.stall(Need::Stage(address_of(&memory.device)), 0);
         }
         Ok(is_taken)
     }
+
+    pub fn has_free_stage(&self, device: usize) -> bool {
+        !self.stagings.iter().any(|staging| address_of(&staging.device) == device && staging.is_full())
+    }
+}
+
+fn address_of(device: &Arc<dyn Device>) -> usize {
+    Arc::as_ptr(device).addr()
 }

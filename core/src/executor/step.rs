@@ -4,6 +4,7 @@ use std::mem::replace;
 
 use smallvec::SmallVec;
 
+use super::agenda::Need;
 use super::pass::{Arrival, Cell, Context, State};
 use super::{Fault, Ticket, Work};
 use crate::Rank;
@@ -106,7 +107,11 @@ impl<'m> Step<'_, '_, 'm> {
             Instruction::Prefetch { value } => self.prefetch(value),
             Instruction::Send { value, to } => {
                 let len = self.context.plan.bytes(self.piece, values!(self).encoding(value));
-                Ok(self.context.links.has_room(to, len) && self.fetch(value)? && self.send(value, to))
+                if !self.context.links.has_room(to, len) {
+                    self.context.progress.stall(Need::Room(to), len);
+                    return Ok(false);
+                }
+                Ok(self.fetch(value)? && self.send(value, to))
             }
             Instruction::Store { value, output } => {
                 self.store(value, self.context.plan.outputs.start + output)
@@ -193,6 +198,7 @@ impl<'m> Step<'_, '_, 'm> {
             Kind::Eager
         } else {
             progress.ask(plan, to, &mut resources.flow, *links);
+            progress.stall(Need::Credit(to), payload.len());
             return false;
         };
         let mut header = progress.header(plan, to, kind);
@@ -208,11 +214,9 @@ impl<'m> Step<'_, '_, 'm> {
 
     /// Runs `write` on one of the caller's memories, while the others stay readable.
     fn writing<T>(&mut self, index: usize, write: impl FnOnce(&mut Memory, Values) -> T) -> T {
-        let Memory { dtype, len, shape, .. } = self.context.memories[index];
-        let mut memory = replace(
-            &mut self.context.memories[index],
-            Memory { dtype, len, shape, kind: MemoryKind::Shared(&[]) },
-        );
+        let Memory { dtype, len, .. } = self.context.memories[index];
+        let mut memory =
+            replace(&mut self.context.memories[index], Memory::new(dtype, len, MemoryKind::Shared(&[])));
         let result = write(&mut memory, values!(self));
         self.context.memories[index] = memory;
         result

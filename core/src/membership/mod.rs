@@ -28,3 +28,13 @@ pub(crate) const INQUIRY: u32 = 6;
 pub(crate) fn is_overdue(silent_ticks: u32, timeout: Duration) -> bool {
     silent_ticks >= ticks(timeout).saturating_sub(1).max(3)
 }
+
+/// Ticks for which nothing has moved when a waiting rank first tells the hub, and between its reports.
+pub(crate) const BLOCKED: u32 = 8;
+pub(crate) const BLOCKED_PERIOD: u32 = 4;
+
+/// Whether a wait of this many ticks gets a line on standard error: at `patience`, and whenever that has doubled.
+pub(crate) fn is_worth_a_line(waited: u32, patience: Duration) -> bool {
+    let first = ticks(patience).max(1);
+    waited.is_multiple_of(first) && (waited / first).is_power_of_two()
+}

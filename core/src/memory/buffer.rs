@@ -2,7 +2,8 @@
 
 use std::any::Any;
 
-use super::{Memories, Memory};
+use super::{Memories, Memory, Region};
+use crate::Claim;
 use crate::arithmetic::{DType, Element};
 
 /// Elements that a call can read or write: a slice, a `Vec`, a slice of a GPU buffer, [`Fused`](super::Fused),
@@ -94,6 +95,20 @@ impl<B: Buffer> Buffer for Untyped<B> {
     }
 }
 
+/// Slices of memory that belongs to another language, where nothing keeps two calls from using the same.
+/// Such calls then run in the order in which they were begun.
+#[derive(Clone, Debug)]
+pub struct Aliased<B>(pub B);
+
+impl<B: Buffer> Buffer for Aliased<B> {
+    fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
+        let first = into.len();
+        self.0.lend(into)?;
+        into[first..].iter_mut().for_each(|memory| memory.is_aliased = true);
+        Ok(())
+    }
+}
+
 /// Buffers of one length in one rank, usually one on each of its GPUs.
 ///
 /// As the input of a reduction each contributes, and they are combined before anything is sent. Other
@@ -114,6 +129,20 @@ impl<B: Buffer> Buffer for Replicas<B> {
 pub trait Buffers: Send {
     /// Appends its memories, inputs first. Returns where the outputs start: 0 if they are the inputs.
     fn lend_all<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<usize, String>;
+
+    /// Runs when the call's turn has come, before any of its memory is used. An input that is a copy of the
+    /// caller's memory is filled here, so that it has the results of earlier calls.
+    fn prepare(&mut self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Appends the regions that [`Buffers::prepare`] reads.
+    fn originals(&self, _into: &mut Vec<Region>) {}
+
+    /// The place in the order that the call takes, if it is one step of a longer call that has claimed the memory.
+    fn claim(&self) -> Option<&Claim> {
+        None
+    }
 }
 
 impl<B: Buffer> Buffers for B {

@@ -127,7 +127,7 @@ impl DeviceMemory {
     pub(super) fn append(&mut self, other: &Self) {
         let before = self.bytes();
         for span in &other.spans {
-            let Region { allocation, ref bytes } = span.region;
+            let Region { allocation, ref bytes, .. } = span.region;
             match self.spans.last_mut() {
                 Some(last)
                     if self.device.joins_ranges()

@@ -68,7 +68,7 @@ impl Buffers for Draft<'_> {
         let (Some(copy), Some(&Memory { dtype, len, shape, .. })) = (&mut self.copy, into.first()) else {
             return Ok(first);
         };
-        let copy = Memory { dtype, len, shape, kind: Kind::Exclusive(copy) };
+        let copy = Memory { shape, ..Memory::new(dtype, len, Kind::Exclusive(copy)) };
         if self.is_published {
             into.drain(..first);
             into.insert(0, copy);

@@ -89,7 +89,7 @@ impl<B: Buffer> Buffer for Fused<B> {
             Self { whole: Ok(Whole { device: Some(device), .. }), .. } => Kind::Device(device),
             _ => Kind::Copied(self),
         };
-        into.push(Memory { dtype, len, shape, kind });
+        into.push(Memory { shape, ..Memory::new(dtype, len, kind) });
         Ok(())
     }
 

@@ -4,19 +4,25 @@ mod buffer;
 mod device;
 mod draft;
 mod fused;
+mod region;
+mod region_set;
 pub(crate) mod staging;
 mod state;
+mod usage;
 mod words;
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-pub use buffer::{Buffer, Buffers, OwnedBuffers, Replicas, Untyped};
+pub use buffer::{Aliased, Buffer, Buffers, OwnedBuffers, Replicas, Untyped};
 pub use device::{Batch, Device, DeviceMemory, Spot, Stages, Transfer};
 pub use draft::Draft;
 pub use fused::Fused;
+pub use region::Region;
+pub use region_set::RegionSet;
 pub use state::State;
+pub(crate) use usage::Usage;
 
 use crate::arithmetic::{self, DType, Element};
 
@@ -27,6 +33,8 @@ pub struct Memory<'a> {
     pub(crate) len: u64,
     /// The fingerprint of the lengths in a list, or 0.
     pub(crate) shape: u64,
+    /// Whether it is a slice that another language has lent, and may lend to other calls too.
+    pub(crate) is_aliased: bool,
     pub(crate) kind: Kind<'a>,
 }
 
@@ -58,63 +66,27 @@ pub trait Copied {
     fn regions(&mut self, into: &mut Vec<Region>);
 }
 
-/// Bytes of an allocation, for finding buffers that overlap.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Region {
-    /// The same for all regions of one allocation.
-    pub allocation: u64,
-    /// The bytes covered.
-    pub bytes: Range<u64>,
-}
-
-impl Region {
-    /// Elements from `start` to `end`, or to the last, of a GPU buffer of `size` bytes.
-    pub fn of_elements(
-        allocation: u64,
-        size: u64,
-        dtype: DType,
-        (start, end): (u64, Option<u64>),
-    ) -> Result<Self, String> {
-        let element = dtype.size() as u64;
-        let (len, end) = (size / element, end.unwrap_or(size / element));
-        if start > end || end > len {
-            return Err(format!("elements {start}..{end} are not in a GPU buffer of {len} {dtype}"));
-        }
-        // Copies move whole words.
-        if (end * element).next_multiple_of(4) > size {
-            return Err(format!("a GPU buffer's size must be a multiple of 4 bytes, not {size}"));
-        }
-        Ok(Self { allocation, bytes: start * element..end * element })
-    }
-}
-
 impl<'a> Memory<'a> {
+    pub(crate) fn new(dtype: DType, len: u64, kind: Kind<'a>) -> Self {
+        Self { dtype, len, shape: 0, is_aliased: false, kind }
+    }
+
     /// `len` elements that are reached by copying.
     pub fn copied(dtype: DType, len: u64, memory: &'a mut dyn Copied) -> Self {
-        Self { dtype, len, shape: 0, kind: Kind::Copied(memory) }
+        Self::new(dtype, len, Kind::Copied(memory))
     }
 
     /// Elements on a GPU.
     pub fn device(dtype: DType, memory: &'a DeviceMemory) -> Self {
-        Self { dtype, len: memory.bytes() / dtype.size() as u64, shape: 0, kind: Kind::Device(memory) }
+        Self::new(dtype, memory.bytes() / dtype.size() as u64, Kind::Device(memory))
     }
 
     fn shared<T: Element>(values: &'a [T]) -> Self {
-        Self {
-            dtype: T::DTYPE,
-            len: values.len() as u64,
-            shape: 0,
-            kind: Kind::Shared(bytemuck::cast_slice(values)),
-        }
+        Self::new(T::DTYPE, values.len() as u64, Kind::Shared(bytemuck::cast_slice(values)))
     }
 
     fn exclusive<T: Element>(values: &'a mut [T]) -> Self {
-        Self {
-            dtype: T::DTYPE,
-            len: values.len() as u64,
-            shape: 0,
-            kind: Kind::Exclusive(arithmetic::bytes_mut(values)),
-        }
+        Self::new(T::DTYPE, values.len() as u64, Kind::Exclusive(arithmetic::bytes_mut(values)))
     }
 
     /// The type of its elements.
@@ -168,13 +140,23 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
+    /// Whether other buffers can cover its bytes. Rust keeps its own slices apart.
+    fn may_be_aliased(&self) -> bool {
+        self.is_aliased || self.slice().is_none()
+    }
+
     fn regions(&mut self) -> Vec<Region> {
         let mut regions = Vec::new();
+        if let Some(bytes) = self.slice().filter(|_| self.is_aliased) {
+            let Range { start, end } = bytes.as_ptr_range();
+            regions.push(Region::new(Region::ADDRESS_SPACE, start.addr() as u64..end.addr() as u64));
+        }
         match &mut self.kind {
             Kind::Copied(memory) => memory.regions(&mut regions),
             Kind::Device(memory) => regions.extend(memory.spans.iter().map(|span| span.region.clone())),
             Kind::Shared(_) | Kind::Exclusive(_) => {}
         }
+        regions.retain(|region| !region.is_empty());
         regions
     }
 }
@@ -182,7 +164,7 @@ impl<'a> Memory<'a> {
 /// A call's buffers.
 pub type Memories<'a> = SmallVec<[Memory<'a>; 2]>;
 
-/// Whether two of the memories, or two parts of one, share bytes. With `may_coincide`, an input that is
+/// Whether an output shares bytes with another memory, or with itself. With `may_coincide`, an input that is
 /// the very same as an output does not count.
 pub(crate) fn overlap(
     memories: &mut [Memory],
@@ -190,21 +172,5 @@ pub(crate) fn overlap(
     outputs: &Range<usize>,
     may_coincide: bool,
 ) -> bool {
-    // Rust keeps slices apart.
-    if memories.iter().all(|memory| memory.slice().is_some()) {
-        return false;
-    }
-    let mut written: SmallVec<[_; 2]> = memories[outputs.clone()].iter_mut().map(Memory::regions).collect();
-    let mut regions = written.concat();
-    for input in memories[inputs.start..inputs.end.min(outputs.start)].iter_mut().map(Memory::regions) {
-        match written.iter().position(|output| may_coincide && *output == input) {
-            Some(same) => drop(written.remove(same)),
-            None => regions.extend(input),
-        }
-    }
-    regions.retain(|region| !region.bytes.is_empty());
-    regions.sort_unstable_by_key(|region| (region.allocation, region.bytes.start));
-    regions
-        .windows(2)
-        .any(|pair| pair[0].allocation == pair[1].allocation && pair[0].bytes.end > pair[1].bytes.start)
+    Usage::of(memories, inputs, outputs, may_coincide).overlaps_itself()
 }

@@ -152,7 +152,7 @@ impl<T: Copy> Staging<T> {
     pub fn take(&mut self, job: &Job<T>, call: u64, done: &mut usize, waker: &Waker) -> Result<bool, String> {
         let shader = job.kernel.and_then(Kernel::shader);
         while *done < job.count {
-            if self.in_flight == Batch::STAGES {
+            if self.is_full() {
                 return Ok(false);
             }
             let elements = *done..*done + self.room_for(job, *done);
@@ -344,6 +344,15 @@ impl<T: Copy> Staging<T> {
         } else {
             Err("the GPU did not finish its work, and gave no reason".into())
         }
+    }
+
+    /// Submits the open batch, however full the ring then is.
+    pub fn submit_now(&mut self) -> Result<(), String> {
+        if self.open.parts.is_empty() { Ok(()) } else { self.submit(Waker::noop()) }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.in_flight == Batch::STAGES
     }
 
     fn submit(&mut self, waker: &Waker) -> Result<(), String> {

@@ -109,7 +109,6 @@ impl Node {
     pub fn linked(&mut self, peer: Rank) {
         let route = self.route(peer.min(self.group.entries.len() - 1), self.first_route(peer)).0;
         self.links.entry(peer).or_insert_with(|| Link { route, ..Link::default() }).is_open = true;
-        self.stir();
     }
 
     /// An open link is in shared memory.
@@ -129,9 +128,7 @@ impl Node {
 
     /// A link has closed.
     pub fn link_lost(&mut self, peer: Rank, cause: String) {
-        if self.failure.is_none()
-            && (self.farewells.get(peer).is_none_or(Option::is_none) || self.held.contains(&peer))
-        {
+        if self.failure.is_none() && (!self.leavers.contains_key(&peer) || self.held.contains(&peer)) {
             self.tell(ToHub::LinkLost { peer, cause });
         }
     }

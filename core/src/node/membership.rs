@@ -6,8 +6,9 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::{Action, Node, Phase};
+use crate::executor::Leaver;
 use crate::wire::{Answer, Calls, FromHub, ToHub, Welcome};
-use crate::{Error, Rank, Result, Team};
+use crate::{CallId, Error, Result, Team};
 
 impl Node {
     /// Takes a message from the hub. After a welcome, the driver drops the links of the epoch before.
@@ -21,15 +22,18 @@ impl Node {
                 self.enter_epoch(group)
             }
             FromHub::Welcome(_) => self.hub_lost("it described a group that makes no sense".into()),
-            FromHub::Late { wait, ranks } => self.remark(wait, &ranks),
+            FromHub::Late { wait, after, ranks } => self.remark(wait, after, &ranks),
+            FromHub::Deadlock { after, line } => {
+                self.last_line = None;
+                self.say(after, &line)
+            }
             FromHub::Ended(error) => self.end(error),
             _ if self.phase == Phase::Joining => {}
             FromHub::Summon { peer, route, tried } => self.link(peer, route, tried, false),
             FromHub::Audit { peer, sent, is_answer } => self.audited(peer, sent, is_answer),
             FromHub::Ask { team, number } => {
-                self.asked.retain(|&call| call != (team, number));
                 if !self.report(team, number, None) {
-                    self.asked.push((team, number));
+                    self.asked.insert((team, number));
                     if self.executor.is_in_collective() {
                         let calls = Calls { team, members: Vec::new(), count: number };
                         self.tell(ToHub::Report {
@@ -41,10 +45,7 @@ impl Node {
                 }
             }
             FromHub::Left { leaver, farewell } if leaver < self.group.entries.len() => {
-                self.farewells.resize(self.group.entries.len(), None);
-                self.farewells[leaver] = Some(farewell);
-                self.held.push(leaver);
-                self.review_leavers(false);
+                self.note_leaver(Leaver::new(leaver, &farewell, self.rank()))
             }
             FromHub::Left { .. } => {}
             FromHub::Released => {
@@ -66,10 +67,12 @@ impl Node {
     fn enter_epoch(&mut self, mut group: Welcome) {
         group.cause = group.cause.map(|cause| cause.with_history(&self.executor.history()));
         self.wake();
-        let Self { has_hub, timeout, next_call, .. } = *self;
+        let Self { has_hub, timeout, last_call, .. } = *self;
+        let ordering = self.executor.ordering.clone();
         let outcomes = take(&mut self.outcomes);
         let meter = self.executor.meter().renewed(&group);
-        *self = Self { has_hub, timeout, next_call, outcomes, ..Self::of(group, self.kernels, meter) };
+        *self = Self { has_hub, timeout, last_call, outcomes, ..Self::of(group, self.kernels, meter) };
+        self.executor.ordering = ordering;
         self.ask_time();
     }
 
@@ -147,11 +150,12 @@ impl Node {
         Poll::Ready(self.commit.take())
     }
 
-    pub(super) fn answer_hub(&mut self) {
-        for (team, number) in take(&mut self.asked) {
-            if !self.report(team, number, None) {
-                self.asked.push((team, number));
-            }
+    /// Reports a team's newest call, if the hub has asked about it.
+    pub(super) fn answer_hub(&mut self, team: u64) {
+        while let Some(&(team, number)) = self.asked.range((team, 0)..=(team, u64::MAX)).next()
+            && self.report(team, number, None)
+        {
+            self.asked.remove(&(team, number));
         }
     }
 
@@ -162,25 +166,53 @@ impl Node {
         true
     }
 
-    /// Releases the leavers that this rank no longer needs, and fails if it needs more of one. Only a new
-    /// call can need more of one that was released.
-    pub(super) fn review_leavers(&mut self, is_new_call: bool) {
-        if self.farewells.is_empty() || !self.is_running() {
+    fn note_leaver(&mut self, leaver: Leaver) {
+        let checked = self.executor.check_calls(&leaver, None);
+        self.held.push(leaver.rank);
+        self.leavers.insert(leaver.rank, leaver);
+        self.fail_if(checked);
+        self.review_leavers();
+    }
+
+    /// Fails if a call that has just begun needs a rank that has left.
+    pub(super) fn check_leavers(&mut self, team: u64, id: CallId) {
+        if !self.leavers.is_empty() {
+            let checked =
+                self.leavers.values().try_for_each(|leaver| self.executor.check_calls(leaver, Some(team)));
+            self.fail_if(checked.and_then(|()| self.check_receives(Some(id))));
+        }
+    }
+
+    fn check_receives(&self, id: Option<CallId>) -> Result<()> {
+        self.executor
+            .check_receives(id, |rank| self.leavers.get(&rank).is_some_and(|leaver| leaver.is_silent))
+    }
+
+    fn fail_if(&mut self, checked: Result<()>) {
+        if let Err(error) = checked
+            && self.is_running()
+        {
+            self.fail(error);
+        }
+    }
+
+    /// Releases the leavers that this rank no longer needs, and fails if a receive waits for one in vain.
+    pub(super) fn review_leavers(&mut self) {
+        if self.held.is_empty() || !self.is_running() {
             return;
         }
-        let mut result = self.executor.check_receives(|rank| self.farewells[rank].as_ref());
-        let mut is_level = |leaver: Rank| {
-            let Some(farewell) = &self.farewells[leaver] else { return false };
-            let level = self.executor.is_level_with(leaver, farewell);
-            level.map_err(|error| result = Err(error)) == Ok(true)
-        };
-        if is_new_call {
-            (0..self.farewells.len()).for_each(|leaver| _ = is_level(leaver));
+        let mut has_fallen_silent = false;
+        let released = self.held.extract_if(.., |rank| {
+            let Some(leaver) = self.leavers.get_mut(rank) else { return true };
+            has_fallen_silent |= self.executor.has_heard_all(leaver) && !replace(&mut leaver.is_silent, true);
+            self.executor.is_level_with(leaver)
+        });
+        let released: Vec<_> = released.collect();
+        if has_fallen_silent {
+            self.fail_if(self.check_receives(None));
         }
-        let released = self.held.extract_if(.., |leaver| is_level(*leaver));
-        self.actions.extend(released.map(|leaver| Action::Tell(ToHub::Release { leaver })));
-        if let Err(error) = result {
-            self.fail(error);
+        if self.is_running() {
+            released.into_iter().for_each(|leaver| self.tell(ToHub::Release { leaver }));
         }
     }
 
@@ -213,7 +245,7 @@ impl Node {
     pub fn hub_lost(&mut self, cause: String) {
         if self.has_hub {
             // A launcher goes once its own ranks have left. A rank that is done too can still close cleanly.
-            let all_released = !self.farewells.is_empty() && self.held.is_empty();
+            let all_released = !self.leavers.is_empty() && self.held.is_empty();
             self.is_done_without_hub |= self.is_running() && all_released && self.executor.unfinished() == 0;
             self.end(Error::HubLost { inside: self.group.hub_inside, cause });
         }

@@ -4,22 +4,23 @@ mod links;
 mod membership;
 mod waiting;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use self::links::Link;
 pub use self::links::LinkKind;
-use crate::executor::{Executor, Fault};
+use crate::executor::{Executor, Fault, Leaver, Ordering, Planned};
 use crate::membership::HubConfig;
 use crate::memory::{Buffers, OwnedBuffers};
 use crate::meter::Meter;
-use crate::plan::{Choices, Measurement, Network, Plan, Planner, Routes};
+use crate::plan::{Choices, Measurement, Network, Planner, Routes};
 use crate::wire::handshake::LinkId;
-use crate::wire::{Answer, Entry, Farewell, Joining, Key, Member, ToHub, Welcome};
+use crate::wire::{Answer, Entry, Joining, Member, ToHub, Welcome};
 use crate::{
-    CallId, Clock, Collective, Error, Links, Outcome, Rank, ReducedOn, Request, Result, Team, Turn, Waits,
+    CallId, Clock, Collective, Error, Links, Order, Outcome, Rank, ReducedOn, Request, Result, Team, Turn,
+    Waits,
 };
 
 /// What a node wants its driver to do.
@@ -68,26 +69,33 @@ pub struct Node {
     /// Whether the caller has seen the failure, or need not.
     is_failure_known: bool,
     is_done_without_hub: bool,
-    next_call: u64,
+    last_call: CallId,
     outcomes: BTreeMap<CallId, Outcome>,
-    wakers: BTreeMap<CallId, Waker>,
-    /// For each call that has one, the deadline and the call's age in ticks.
-    deadlines: BTreeMap<CallId, (Duration, u32)>,
+    watchers: BTreeMap<CallId, Watcher>,
     /// Those who wait for the hub.
     hub_wakers: Vec<Waker>,
-    /// Something has happened that a sleeping call may have waited for.
-    is_stirred: bool,
     actions: VecDeque<Action>,
     links: BTreeMap<Rank, Link>,
     /// Calls that the hub has asked about, and that this rank has yet to make.
-    asked: Vec<(u64, u64)>,
-    /// By rank, once any has left, and the leavers that this rank has yet to release.
-    farewells: Vec<Option<Farewell>>,
+    asked: BTreeSet<(u64, u64)>,
+    /// The ranks that have left, and those of them that this rank has yet to release.
+    leavers: BTreeMap<Rank, Leaver>,
     held: Vec<Rank>,
     /// How long the hub may be silent, once it has said so, and for how long it has been.
     timeout: Option<Duration>,
     silent_ticks: u32,
     ticks: u32,
+    /// Ticks since a call last began or moved.
+    quiet_ticks: u32,
+    /// The tick of the last line on standard error.
+    last_line: Option<u32>,
+}
+
+/// Whoever wants to hear of a call.
+struct Watcher {
+    waker: Waker,
+    /// Whether the caller does nothing else meanwhile, as far as the driver can tell.
+    awaits: bool,
 }
 
 impl Node {
@@ -130,21 +138,27 @@ impl Node {
             commit: None,
             is_failure_known: false,
             is_done_without_hub: false,
-            next_call: 0,
+            last_call: CallId(0),
             outcomes: BTreeMap::new(),
-            wakers: BTreeMap::new(),
-            deadlines: BTreeMap::new(),
+            watchers: BTreeMap::new(),
             hub_wakers: Vec::new(),
-            is_stirred: false,
             actions: VecDeque::new(),
             links: BTreeMap::new(),
-            asked: Vec::new(),
-            farewells: Vec::new(),
+            asked: BTreeSet::new(),
+            leavers: BTreeMap::new(),
             held: Vec::new(),
             timeout: None,
             silent_ticks: 0,
             ticks: 0,
+            quiet_ticks: 0,
+            last_line: None,
         }
+    }
+
+    /// Orders this rank's calls among those of the other nodes that have `order`. When one of theirs ends and
+    /// lets one of this node's go on, `driver` is woken, and must give the node a turn.
+    pub fn share_order(&mut self, order: Arc<Order>, driver: Waker) {
+        self.executor.ordering = Ordering { order, driver };
     }
 
     /// This rank's number in the whole group.
@@ -206,17 +220,13 @@ impl Node {
         self.start(team, request, planned, Some(buffers))
     }
 
-    fn plan(
-        &mut self,
-        team: &Arc<Team>,
-        request: &Request,
-        buffers: &mut dyn Buffers,
-    ) -> Result<(Key, Arc<Plan>)> {
+    fn plan(&mut self, team: &Arc<Team>, request: &Request, buffers: &mut dyn Buffers) -> Result<Planned> {
+        self.last_call.0 += 1;
         match &self.failure {
             _ if team.epoch != self.group.epoch => Err(Self::outdated()),
             Some(error) if team.id != Team::ALONE || self.phase != Phase::Working => Err(error.clone()),
             _ if self.phase != Phase::Working => Err(Error::Closed),
-            _ => self.executor.plan(team, request, buffers).map_err(Error::Refused),
+            _ => self.executor.plan(self.last_call, team, request, buffers).map_err(Error::Refused),
         }
     }
 
@@ -224,20 +234,17 @@ impl Node {
         &mut self,
         team: &Arc<Team>,
         request: &Request,
-        planned: Result<(Key, Arc<Plan>)>,
+        planned: Result<Planned>,
         buffers: Option<Box<dyn OwnedBuffers>>,
     ) -> CallId {
-        self.next_call += 1;
-        let id = CallId(self.next_call);
+        let id = self.last_call;
         match planned {
-            Ok(planned) => {
-                self.deadlines.extend(request.deadline.map(|deadline| (id, (deadline, 0))));
-                self.executor.start(id, team, request, planned, buffers)
-            }
+            Ok(planned) => self.executor.start(id, team, request, planned, buffers),
             Err(error) => drop(self.outcomes.insert(id, Outcome { result: Err(error), buffers })),
         }
-        self.answer_hub();
-        self.review_leavers(true);
+        self.quiet_ticks = 0;
+        self.answer_hub(team.id);
+        self.check_leavers(team.id, id);
         id
     }
 
@@ -258,9 +265,16 @@ impl Node {
         outcome.map_or(Poll::Pending, Poll::Ready)
     }
 
-    /// Wakes `waker` when the call has ended or, if it borrows its buffers, may be able to move.
+    /// [`Node::poll_outcome`] for a caller that has other things to do, and so is not taken to be blocked.
+    pub fn poll_idle(&mut self, id: CallId, waker: &Waker) -> Poll<Outcome> {
+        let poll = self.poll_outcome(id, waker);
+        self.watchers.entry(id).and_modify(|watcher| watcher.awaits = false);
+        poll
+    }
+
+    /// Wakes `waker` when the call has ended or, if it borrows its buffers, is able to move.
     pub fn watch(&mut self, id: CallId, waker: &Waker) {
-        self.wakers.insert(id, waker.clone());
+        self.watchers.insert(id, Watcher { waker: waker.clone(), awaits: true });
     }
 
     /// The caller has dropped a call without taking its outcome.
@@ -305,8 +319,10 @@ impl Node {
     fn hand_out(&mut self) {
         for (id, outcome) in self.executor.finished.drain(..) {
             self.outcomes.insert(id, outcome);
-            self.deadlines.remove(&id);
-            self.wakers.remove(&id).into_iter().for_each(Waker::wake);
+            self.watchers.remove(&id).into_iter().for_each(|watcher| watcher.waker.wake());
+        }
+        for id in self.executor.take_due() {
+            self.watchers.remove(&id).into_iter().for_each(|watcher| watcher.waker.wake());
         }
     }
 
@@ -345,7 +361,6 @@ impl Node {
 
     /// Takes a frame from a link.
     pub fn receive(&mut self, from: Rank, frame: &[u8], turn: &mut Turn<impl Links>) {
-        self.is_stirred = true;
         if self.is_running()
             && let Err(fault) = self.executor.receive(from, frame, turn)
         {
@@ -369,11 +384,6 @@ impl Node {
         }
     }
 
-    /// A link has opened or has room again, or a device has woken the driver.
-    pub fn stir(&mut self) {
-        self.is_stirred = true;
-    }
-
     /// Does a bounded amount of what can be done without waiting. If it says that something moved, call
     /// it again.
     pub fn advance(&mut self, turn: &mut Turn<impl Links>) -> bool {
@@ -388,10 +398,10 @@ impl Node {
         while let Some(peer) = self.executor.wanted.pop() {
             self.link(peer, 0, Vec::new(), true);
         }
-        if (std::mem::take(&mut self.is_stirred) || moved) && !self.wakers.is_empty() {
-            self.executor.borrowers().filter_map(|id| self.wakers.remove(&id)).for_each(Waker::wake);
+        if moved {
+            self.quiet_ticks = 0;
         }
-        self.review_leavers(false);
+        self.review_leavers();
         if self.phase == Phase::Closing && self.executor.unfinished() == 0 {
             self.send_spans();
             if self.is_running() {
@@ -416,7 +426,7 @@ impl Node {
     /// Whether someone relies on the driver to watch the links while no call is being polled.
     pub fn needs_watching(&self) -> bool {
         self.has_background_calls()
-            || !self.wakers.is_empty()
+            || !self.watchers.is_empty()
             || (self.failure.is_none() && !self.held.is_empty())
     }
 

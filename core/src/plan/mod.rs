@@ -102,6 +102,11 @@ impl Plan {
             .map_or(count * self.signature.dtype.size(), |kernel| kernel.bytes(encoding, count))
     }
 
+    /// The bytes in a send's buffer.
+    pub fn message_bytes(&self) -> u64 {
+        self.signature.count * self.signature.dtype.size() as u64
+    }
+
     /// A receive's plan, for the rank that turned out to be the sender.
     pub fn with_sender(&self, sender: Rank) -> Self {
         let schedule = (recipes(Collective::Receive)[0].schedule)(&Place {

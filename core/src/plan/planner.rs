@@ -12,7 +12,7 @@ use super::request::{check_root, kernel, packing, roles};
 use super::{Figures, Measurement, MemoryKeys, Network, Plan, WINDOW_BYTES, memory_key};
 use crate::algorithms::Algorithm;
 use crate::arithmetic::{DType, Kernel, OpKind, Operator, View, Wire, in_default_mode};
-use crate::memory::{Access, Memory, overlap};
+use crate::memory::{Access, Memory};
 use crate::{Collective, Rank, ReducedOn, Request, Signature, Team};
 
 /// Plans are kept until they cover this many values, which is a few MiB.
@@ -56,7 +56,7 @@ impl Planner {
         &mut self,
         team: &Team,
         request: &Request,
-        memories: &mut [Memory],
+        memories: &[Memory],
         first_output: usize,
     ) -> Result<Arc<Plan>, String> {
         let key = PlanKey {
@@ -71,25 +71,17 @@ impl Planner {
             counts: [request.counts.clone(), request.receive_counts.clone()],
             schedule: (request.algorithm, request.channels),
         };
-        let plan = match self.plans.get(&key) {
-            Some(plan) => plan.clone(),
-            None => {
-                let plan = Arc::new(self.make(team, request, memories, &key)?);
-                if self.cached_values > CACHED_VALUES {
-                    (self.plans, self.cached_values) = Default::default();
-                }
-                if !matches!(key.op, Some((OpKind::Custom, _))) {
-                    // A plan's fixed part is about as large as eight values.
-                    self.cached_values += plan.chunks.len() + 8;
-                    self.plans.insert(key, plan.clone());
-                }
-                plan
-            }
-        };
-        if !plan.outputs.is_empty()
-            && overlap(memories, &plan.inputs, &plan.outputs, !request.collective.has_shares())
-        {
-            return Err("the call's buffers overlap".into());
+        if let Some(plan) = self.plans.get(&key) {
+            return Ok(plan.clone());
+        }
+        let plan = Arc::new(self.make(team, request, memories, &key)?);
+        if self.cached_values > CACHED_VALUES {
+            (self.plans, self.cached_values) = Default::default();
+        }
+        if !matches!(key.op, Some((OpKind::Custom, _))) {
+            // A plan's fixed part is about as large as eight values.
+            self.cached_values += plan.chunks.len() + 8;
+            self.plans.insert(key, plan.clone());
         }
         Ok(plan)
     }

@@ -147,6 +147,28 @@ pub enum Wait {
     Close,
 }
 
+/// A rank whose caller waits, and on which nothing has moved for a while.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blocked {
+    /// For how long.
+    pub ticks: u32,
+    /// The awaited calls, in words, and what each needs of other ranks.
+    pub calls: Vec<(String, Obstacle)>,
+    /// The team and number of collectives that it has begun, but that wait for its earlier calls.
+    pub held: Vec<(u64, u64)>,
+    /// For each linked peer, the frames sent and received.
+    pub frames: Vec<(Rank, (u64, u64))>,
+}
+
+/// What a call needs of other ranks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Obstacle {
+    /// That all of the team take part in this collective.
+    Collective { team: u64, number: u64 },
+    /// That one of these makes the other end of a message.
+    Message(Vec<Rank>),
+}
+
 /// What a trace shows.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Activity {
@@ -197,6 +219,7 @@ pub enum ToHub {
         /// The call's deadline, once that has passed.
         overdue: Option<Duration>,
     },
+    Blocked(Blocked),
     /// Ends the group, unless a rank's loss explains it better.
     LinkLost {
         peer: Rank,
@@ -249,7 +272,13 @@ pub enum FromHub {
     /// Ranks that this one has long been waiting for.
     Late {
         wait: Wait,
+        after: Duration,
         ranks: Vec<Rank>,
+    },
+    /// This rank and others wait for each other, as `line` says.
+    Deadlock {
+        after: Duration,
+        line: String,
     },
     /// A leaver's farewell, cut down to what concerns this rank.
     Left {

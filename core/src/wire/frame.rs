@@ -5,7 +5,7 @@ use strum::FromRepr;
 
 use crate::algorithms::Algorithm;
 use crate::arithmetic::{DType, OpKind, View, Wire};
-use crate::{Collective, Rank, Signature};
+use crate::{CallId, Collective, Rank, Signature};
 
 /// Names a call in the same way at both ends of a link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,13 +23,18 @@ pub enum Key {
         from: Rank,
         number: u64,
     },
+    /// A receive that has no message yet, and so a name at this end only.
+    Posted(CallId),
 }
 
 impl Key {
     pub fn number(self) -> u64 {
-        let (Self::Collective { number, .. } | Self::Sent { number, .. } | Self::Received { number, .. }) =
-            self;
-        number
+        match self {
+            Self::Collective { number, .. } | Self::Sent { number, .. } | Self::Received { number, .. } => {
+                number
+            }
+            Self::Posted(_) => 0,
+        }
     }
 }
 
@@ -48,6 +53,8 @@ pub enum Kind {
     Ask,
     /// The answer to that.
     Grant,
+    /// An offer of a message whose buffer an earlier call still uses. An ask follows when that has ended.
+    HeldOffer,
 }
 
 /// How far a chunk has come.
@@ -117,7 +124,7 @@ impl Header {
             direction: match key {
                 Key::Collective { .. } => 0,
                 Key::Sent { .. } => 1,
-                Key::Received { .. } => 2,
+                Key::Received { .. } | Key::Posted(_) => 2,
             },
             collective: collective as u8,
             dtype: dtype as u8 | (view as u8) << 4,

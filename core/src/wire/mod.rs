@@ -7,8 +7,8 @@ pub mod handshake;
 
 pub use address::{Address, is_loopback};
 pub use control::{
-    Activity, Answer, Calls, Contact, Entry, Farewell, FromHub, Joining, Member, Span, Tally, ToHub, Wait,
-    Welcome,
+    Activity, Answer, Blocked, Calls, Contact, Entry, Farewell, FromHub, Joining, Member, Obstacle, Span,
+    Tally, ToHub, Wait, Welcome,
 };
 pub(crate) use frame::{Form, Header, Key, Kind};
 use serde::Serialize;

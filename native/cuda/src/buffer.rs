@@ -8,9 +8,6 @@ use crate::Cuda;
 use crate::claim::{Claim, Permit};
 use crate::driver::{DeviceBytes, Event};
 
-/// All CUDA memory is in one address space, so to find overlaps it counts as one allocation.
-const ADDRESS_SPACE: u64 = u64::MAX;
-
 /// Elements in CUDA memory, for a call. Clones refer to the same elements.
 #[derive(Clone)]
 pub struct CudaBuffer(
@@ -43,7 +40,7 @@ impl Usable {
         addresses: Range<u64>,
         ready: Option<Arc<Event>>,
     ) -> Self {
-        let region = Region { allocation: ADDRESS_SPACE, bytes: addresses.clone() };
+        let region = Region::new(Region::ADDRESS_SPACE, addresses.clone());
         let extent = Arc::new(Extent { addresses, ready, permit: claim.permit() });
         Self { cuda, dtype, claim, memory: DeviceMemory::new(cuda.handle(), extent.clone(), region), extent }
     }

@@ -181,7 +181,7 @@ impl Copied for Span {
     fn regions(&mut self, into: &mut Vec<Region>) {
         if self.is_writable {
             let bytes = self.address as u64..(self.address + self.run) as u64;
-            into.push(Region { allocation: u64::MAX, bytes });
+            into.push(Region::new(Region::ADDRESS_SPACE, bytes));
         }
     }
 }

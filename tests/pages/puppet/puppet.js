@@ -48,12 +48,8 @@ function place(bytes, { dtype, size, onGpu }) {
   return { slice: { ...slice, dtype }, read };
 }
 
-async function call(order) {
-  const { op, root, options } = order;
-  const placed = [place(await receiveBytes(), order)];
-  if (!order.inPlace) placed.push(place(await receiveBytes(), order));
-  const buffers = order.inPlace ? placed[0].slice : { input: placed[0].slice, output: placed[1].slice };
-  const stats = await {
+function begin(group, buffers, { collective, op, root, options }) {
+  return {
     "all-reduce": () => group.allReduce(buffers, op, options),
     reduce: () => group.reduce(buffers, op, root, options),
     "reduce-scatter": () => group.reduceScatter(buffers, op, options),
@@ -62,8 +58,17 @@ async function call(order) {
     gather: () => group.gather(buffers, root, options),
     scatter: () => group.scatter(buffers, root, options),
     "all-to-all": () => group.allToAll(buffers, options),
+    send: () => group.send(buffers, root),
+    receive: () => group.receive(buffers, root),
     barrier: () => group.barrier(),
-  }[order.collective]();
+  }[collective]();
+}
+
+async function call(order) {
+  const placed = [place(await receiveBytes(), order)];
+  if (!order.inPlace) placed.push(place(await receiveBytes(), order));
+  const buffers = order.inPlace ? placed[0].slice : { input: placed[0].slice, output: placed[1].slice };
+  const stats = await begin(group, buffers, order);
   await sendText(stats.reducedOn);
   for (const { read } of placed) await sendBytes(await read());
 }
@@ -88,8 +93,32 @@ async function tour() {
   await group.allReduce(values);
 }
 
+// Begins one rank's calls of a program from tests/src/aliasing.rs, mostly without awaiting them.
+async function program({ calls, onGpu }) {
+  const arenas = [];
+  for (const isOnGpu of onGpu) arenas.push(place(await receiveBytes(), { dtype: "u32", size: 4, onGpu: isOnGpu }));
+  const groups = [group, await group.split(0, -group.rank), await group.split(group.rank % 2)];
+  const buffer = ({ arena, runs }) => {
+    const { slice } = arenas[arena];
+    const part = ([start, count]) =>
+      onGpu[arena]
+        ? { ...slice, offset: slice.offset + start, count }
+        : new Uint32Array(slice.buffer.buffer, slice.buffer.byteOffset + 4 * start, count);
+    return runs.length > 1 ? runs.map(part) : part(runs[0]);
+  };
+  const pending = [];
+  for (const { group, collective, root, input, output, isAwaited } of calls) {
+    const buffers = output ? { input: buffer(input), output: buffer(output) } : buffer(input);
+    pending.push(begin(groups[group], buffers, { collective, op: "sum", root }));
+    if (isAwaited) await pending.at(-1);
+  }
+  await Promise.all(pending);
+  for (const { read } of arenas) await sendBytes(await read());
+}
+
 const acts = {
   call,
+  program,
   tour,
   describe: () => sendText(group.adapter),
 

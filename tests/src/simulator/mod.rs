@@ -297,10 +297,7 @@ impl Simulator {
                     self.turn_with(to, Some((sender, &bytes)), None);
                 }
             }
-            Event::Turn(process) => {
-                self.nodes[process].stir();
-                self.turn(process);
-            }
+            Event::Turn(process) => self.turn(process),
             Event::ToHub(process, Some(ToHub::Time(asked))) => {
                 let answer = FromHub::Time(asked, self.world.now.as_nanos() as u64);
                 self.world.control(process, Event::FromHub(process, answer));

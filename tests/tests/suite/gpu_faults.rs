@@ -1,11 +1,12 @@
 //! GPUs that fail in ways which no test can ask of a real one.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 
-use webccl::{Buffer, DType, Error, Op};
+use webccl::{Buffer, DType, Error, Group, Op};
 use webccl_core::memory::{Batch, Device, DeviceMemory, Memories, Memory, Region, Spot, Stages, Transfer};
+use webccl_tests::simulator::{Programs, Setup};
 
 use crate::arithmetic::on_device;
 
@@ -25,6 +26,8 @@ struct Forgetful {
     skipped: Skipped,
     /// Counts down to that batch.
     batches_left: Arc<AtomicUsize>,
+    /// While this is set, no batch ends.
+    is_stalled: Arc<AtomicBool>,
 }
 
 struct ForgetfulStages {
@@ -84,7 +87,7 @@ impl Stages for ForgetfulStages {
 
     fn submit(&mut self, stage: usize, batch: &Batch) -> Result<(), String> {
         // Copies with no dispatch between them are one command buffer.
-        let Forgetful { skipped, batches_left } = &self.device;
+        let Forgetful { skipped, batches_left, .. } = &self.device;
         let can_fail = *skipped == Skipped::Everything || batch.workgroups > 0;
         let fails = can_fail && batches_left.fetch_sub(1, Ordering::Relaxed) == 0;
         let runs = |part| !(fails && [part, Skipped::Everything].contains(skipped));
@@ -101,7 +104,7 @@ impl Stages for ForgetfulStages {
     }
 
     fn poll(&mut self, _: usize, _: &Waker) -> Poll<Result<(), String>> {
-        Poll::Ready(Ok(()))
+        if self.device.is_stalled.load(Ordering::Relaxed) { Poll::Pending } else { Poll::Ready(Ok(())) }
     }
 
     fn download(&mut self, stage: usize, offset: u32, len: u32, into: &mut Vec<u8>) -> Result<(), String> {
@@ -126,7 +129,8 @@ fn a_batch_that_fails_without_a_word_is_an_error_on_every_rank() {
     let parts = [Skipped::Everything, Skipped::CopiesBefore, Skipped::Dispatch, Skipped::CopiesAfter];
     // In a fresh stage, and in ones that hold an earlier batch.
     for (skipped, batch) in parts.into_iter().flat_map(|part| [0, 8, 9].map(|batch| (part, batch))) {
-        let device = Arc::new(Forgetful { skipped, batches_left: Arc::new(batch.into()) });
+        let device =
+            Arc::new(Forgetful { skipped, batches_left: Arc::new(batch.into()), is_stalled: Arc::default() });
         let errors = on_device(2, async |group| {
             for round in 1..20_u32 {
                 let mut values = [round; 64];
@@ -150,6 +154,48 @@ fn a_batch_that_fails_without_a_word_is_an_error_on_every_rank() {
         let is_named = |error: &Option<Error>| matches!(error, Some(Error::RankFailed { rank: 1, cause }) if cause.contains("GPU did not finish"));
         assert!(errors.iter().all(is_named), "{skipped:?} of batch {batch}: {errors:?}");
     }
+}
+
+#[test]
+fn a_failed_call_leaves_its_buffer_alone_while_a_local_copy_goes_on() {
+    let is_stalled = Arc::new(AtomicBool::new(true));
+    let batches_left = Arc::new(usize::MAX.into());
+    let device =
+        Arc::new(Forgetful { skipped: Skipped::Everything, batches_left, is_stalled: is_stalled.clone() });
+    let buffers = [(); Batch::STAGES].map(|()| Arc::new(Bytes::new(vec![0; 4])));
+    let words = |index: usize| {
+        let region = Region::of_elements(index as u64, 4, DType::U32, (0, None)).unwrap();
+        Words(DeviceMemory::new(device.clone(), buffers[index].clone(), region))
+    };
+    let (received, copies, bytes) =
+        (words(0), Vec::from_iter((1..Batch::STAGES).map(words)), buffers[0].clone());
+
+    let mut programs = Programs::new(Setup::new(2));
+    let sender = async |_, driver| {
+        let group = Group::on(driver, None).await.unwrap();
+        group.send(&[7_u32], 1, 0).await.unwrap();
+        group.barrier().await.unwrap();
+    };
+    let receiver = async move |_, driver| {
+        let group = Group::on(driver, None).await.unwrap();
+        // With the other stages taken, the message's upload stays in the open batch.
+        let copies: Vec<_> =
+            copies.into_iter().map(|copy| group.broadcast_local(vec![1_u32], copy).start()).collect();
+        let receive = group.receive(received, 0, 0).start();
+        group.barrier().await.unwrap();
+        group.abort("enough");
+        assert!(receive.await.is_err());
+        bytes.lock().unwrap().fill(0xff);
+        is_stalled.store(false, Ordering::Relaxed);
+        assert!(futures::future::try_join_all(copies).await.is_ok());
+    };
+    programs.spawn(None, sender).unwrap();
+    programs.spawn(None, receiver).unwrap();
+    while !programs.unfinished().is_empty() {
+        programs.step();
+    }
+    let [received, copies @ ..] = buffers.map(|bytes| bytes.lock().unwrap().clone());
+    assert_eq!((received, copies), (vec![0xff; 4], [(); Batch::STAGES - 1].map(|()| vec![1, 0, 0, 0])));
 }
 
 /// Vulkan takes its driver from the environment, so the test starts itself anew with `tests/vulkan`'s.

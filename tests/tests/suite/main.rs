@@ -30,8 +30,10 @@ mod messages;
 mod mistakes;
 #[cfg(unix)]
 mod networks;
+mod order;
 #[cfg(unix)]
 mod processes;
+mod regions;
 #[cfg(unix)]
 mod rounds;
 mod scale;
@@ -42,3 +44,4 @@ mod simulated;
 #[cfg(unix)]
 mod strangers;
 mod tab_faults;
+mod waits;

@@ -146,7 +146,8 @@ fn a_late_rank_is_waited_for_and_named() {
     simulator.run_for(Duration::from_secs(29));
     assert_eq!(simulator.notices, [""; 0]);
     simulator.run_for(Duration::from_secs(100));
-    assert_eq!(simulator.notices.len(), 2);
+    // Two ranks say so after 30 s, and whenever that has doubled.
+    assert_eq!(simulator.notices.len(), 6);
     assert!(
         simulator.notices[0].contains("after 30s, call 1, all-reduce of 1 i32")
             && simulator.notices[0].ends_with("waits for rank 1")

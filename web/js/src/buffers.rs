@@ -24,6 +24,8 @@ enum Kind {
 /// It is copied a segment at a time: WebAssembly memory never shrinks, so the whole must not enter it.
 struct Array {
     bytes: Uint8Array,
+    /// As it was when the call began.
+    len: u64,
     region: Region,
 }
 
@@ -38,10 +40,7 @@ impl BufferHandle {
             }
             Ok((
                 dtype,
-                Kind::Array(Array {
-                    bytes,
-                    region: Region { allocation: allocation as u64, bytes: start..start + len },
-                }),
+                Kind::Array(Array { bytes, len, region: Region::new(allocation as u64, start..start + len) }),
             ))
         }))
     }
@@ -86,7 +85,7 @@ impl Buffer for BufferHandle {
     fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
         match self.0.as_mut().map_err(|cause| cause.clone())? {
             (dtype, Kind::Array(array)) => {
-                into.push(Memory::copied(*dtype, array.len() / dtype.size() as u64, array))
+                into.push(Memory::copied(*dtype, array.len / dtype.size() as u64, array))
             }
             (dtype, Kind::Gpu(memory)) => into.push(Memory::device(*dtype, memory)),
             (_, Kind::List(list)) => list.lend(into)?,
@@ -114,12 +113,8 @@ impl Buffers for CallBuffers {
 }
 
 impl Array {
-    fn len(&self) -> u64 {
-        self.region.bytes.end - self.region.bytes.start
-    }
-
     fn part(&self, offset: u64, len: usize) -> Result<Uint8Array, String> {
-        if u64::from(self.bytes.length()) != self.len() {
+        if u64::from(self.bytes.length()) != self.len {
             return Err("an array was detached or shrunk during the call".into());
         }
         Ok(self.bytes.subarray(offset as u32, offset as u32 + len as u32))

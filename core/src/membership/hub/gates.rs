@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Guest, Hub, Seat, ticks};
-use crate::membership::{INQUIRY, ticks_past};
+use super::{Guest, Hub, Seat};
+use crate::membership::{INQUIRY, TICK, is_worth_a_line, ticks_past};
 use crate::wire::{FromHub, Wait};
 use crate::{Error, Rank};
 
@@ -120,10 +120,10 @@ impl Hub {
         let first = arrived.first().copied().unwrap_or(0);
         let overdue =
             gate.deadline.filter(|&deadline| gate.age >= ticks_past(deadline).saturating_add(slack));
-        if gate.age == ticks(self.config.patience) {
+        if is_worth_a_line(gate.age, self.config.patience) {
             let wanted = self.staying().count() + self.newcomers().count()..self.min_size.unwrap_or(0);
             let ranks = if missing.is_empty() { wanted.collect() } else { missing.clone() };
-            let late = FromHub::Late { wait, ranks };
+            let late = FromHub::Late { wait, after: TICK * gate.age, ranks };
             arrived.into_iter().for_each(|rank| self.tell(rank, late.clone()));
         }
         let Some(after) = overdue else { return };

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Hub, ticks};
+use super::Hub;
 use crate::Rank;
+use crate::membership::{TICK, is_worth_a_line};
 use crate::wire::{Calls, Farewell, FromHub, Wait};
 
 impl Hub {
@@ -36,9 +37,9 @@ impl Hub {
         for (&seat, guest) in &mut self.guests {
             if let Some(held_by) = guest.held_by.as_ref().filter(|held_by| !held_by.is_empty()) {
                 guest.held_ticks = guest.held_ticks.saturating_add(1);
-                if guest.held_ticks == ticks(self.config.patience) {
-                    let ranks = held_by.iter().copied().collect();
-                    self.outbox.push_back((seat, FromHub::Late { wait: Wait::Close, ranks }));
+                if is_worth_a_line(guest.held_ticks, self.config.patience) {
+                    let (after, ranks) = (TICK * guest.held_ticks, held_by.iter().copied().collect());
+                    self.outbox.push_back((seat, FromHub::Late { wait: Wait::Close, after, ranks }));
                 }
             }
         }

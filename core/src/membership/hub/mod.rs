@@ -1,5 +1,6 @@
 //! The hub's rules, without its sockets. This file has liveness and blame.
 
+mod deadlock;
 mod gates;
 mod leaving;
 mod seating;
@@ -7,9 +8,10 @@ mod seating;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
+use self::deadlock::Blockages;
 use self::gates::Gate;
 use super::survey::Survey;
-use super::{is_overdue, ticks};
+use super::{TICK, is_overdue, is_worth_a_line, ticks};
 use crate::wire::{Answer, Calls, FromHub, Joining, RELAY, ToHub, Wait};
 use crate::{Error, MAX_RANKS, Rank};
 
@@ -93,6 +95,7 @@ pub struct Hub {
     /// Ticks since the first rank joined.
     age: u32,
     surveys: BTreeMap<(u64, u64), Survey>,
+    blockages: Blockages,
     broken_link: Option<(Error, u32)>,
     /// What ended this epoch.
     failure: Option<Error>,
@@ -172,6 +175,7 @@ impl Hub {
         }
         let listeners = self.guests.iter().filter(|(_, guest)| guest.rank.is_some() && !guest.is_released());
         self.outbox.extend(listeners.map(|(&seat, _)| (seat, FromHub::Failed(error.clone()))));
+        self.blockages = Blockages::default();
         (self.failure, self.surveys, self.broken_link, self.voting) =
             (Some(error), BTreeMap::new(), None, Gate::default());
     }
@@ -284,6 +288,7 @@ impl Hub {
             ToHub::Report { calls, answers, overdue } => {
                 self.report(calls, answers, overdue.map(|deadline| (rank, deadline)))
             }
+            ToHub::Blocked(report) => return self.blockages.note(rank, report),
             ToHub::LinkLost { peer, cause } => {
                 self.broken_link.get_or_insert((Error::LinkLost { rank, peer, cause }, 0));
             }
@@ -343,9 +348,10 @@ impl Hub {
 
         for (call, mut survey) in std::mem::take(&mut self.surveys) {
             survey.tick();
-            if survey.age == ticks(patience) {
+            if is_worth_a_line(survey.age, patience) {
                 let late = FromHub::Late {
                     wait: Wait::Call { team: call.0, number: call.1 },
+                    after: TICK * survey.age,
                     ranks: survey.silent(),
                 };
                 survey.answers.keys().for_each(|&rank| self.tell(rank, late.clone()));
@@ -355,6 +361,7 @@ impl Hub {
         if let Some((error, age)) = self.broken_link.take() {
             if age + 1 >= LINK_GRACE { self.blame(error) } else { self.broken_link = Some((error, age + 1)) }
         }
+        self.tick_blockages();
         self.tick_seating();
         self.tick_leavers();
         self.tick_gates();

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Gate, Guest, Hub, Seat, ticks};
+use super::{Gate, Guest, Hub, Seat};
+use crate::membership::{TICK, is_worth_a_line};
 use crate::plan::Preferences;
 use crate::wire::{Entry, FromHub, Joining, Member, Wait, Welcome};
 use crate::{Error, MAX_RANKS, Rank};
@@ -196,7 +197,7 @@ impl Hub {
         self.seats = seats;
         self.epoch += 1;
         (self.voting, self.regrouping, self.is_admitting) = (Gate::default(), Gate::default(), false);
-        (self.surveys, self.broken_link) = Default::default();
+        (self.surveys, self.blockages, self.broken_link) = Default::default();
         let welcome = Welcome {
             rank: 0,
             epoch: self.epoch,
@@ -234,19 +235,26 @@ impl Hub {
     }
 
     pub(super) fn tick_seating(&mut self) {
-        if self.epoch == 0 && self.age == ticks(self.config.patience) {
+        if self.epoch == 0 && is_worth_a_line(self.age, self.config.patience) {
             // Those who claimed no rank will get the last ones.
             let mut ranks = self.unclaimed();
             ranks.truncate(self.config.size - self.founders().len());
-            let late = FromHub::Late { wait: Wait::Join, ranks };
+            let late = FromHub::Late { wait: Wait::Join, after: TICK * self.age, ranks };
             self.outbox.extend(self.guests.keys().map(|&seat| (seat, late.clone())));
         }
         for (&seat, guest) in
             self.guests.iter_mut().filter(|(_, guest)| self.epoch > 0 && guest.rank.is_none())
         {
             guest.held_ticks = guest.held_ticks.saturating_add(1);
-            if guest.held_ticks == ticks(self.config.patience) {
-                self.outbox.push_back((seat, FromHub::Late { wait: Wait::Admission, ranks: Vec::new() }));
+            if is_worth_a_line(guest.held_ticks, self.config.patience) {
+                self.outbox.push_back((
+                    seat,
+                    FromHub::Late {
+                        wait: Wait::Admission,
+                        after: TICK * guest.held_ticks,
+                        ranks: Vec::new(),
+                    },
+                ));
             }
         }
     }

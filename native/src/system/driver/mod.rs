@@ -8,9 +8,10 @@ mod link;
 mod listener;
 mod network;
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
-use std::task::{Poll, Waker};
+use std::task::{Poll, Wake, Waker};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
@@ -19,7 +20,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use webccl_core::memory::Buffers;
 use webccl_core::wire::Joining;
 use webccl_core::wire::handshake::{Credentials, LinkId};
-use webccl_core::{Action, CallId, Closing, Driver as _, Node, Outcome, Turn};
+use webccl_core::{Action, CallId, Closing, Driver as _, Node, Order, Outcome, Turn};
 
 use self::link::{Link, Links};
 use self::network::{Event, Network, Notify};
@@ -55,6 +56,18 @@ impl Bell {
         self.0.wake().ok();
         self.1.unpark();
     }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.ring();
+    }
+}
+
+/// The order of all calls in this process. A fork starts afresh, since its parent's calls never end there.
+fn process_order() -> Arc<Order> {
+    static ORDERS: Mutex<BTreeMap<u32, Arc<Order>>> = Mutex::new(BTreeMap::new());
+    ORDERS.lock().entry(std::process::id()).or_default().clone()
 }
 
 /// A call's own turns read only the links that calls wait on.
@@ -130,6 +143,7 @@ impl Driver {
         });
         let progress = progress.map_err(setup)?;
         let bell = Bell(waker, progress.thread().clone());
+        state.lock().node.share_order(process_order(), Arc::new(bell.clone()).into());
 
         let notify: Notify = {
             let bell = bell.clone();
@@ -301,10 +315,7 @@ impl State {
         let mut turn =
             Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: Waker::noop() };
         let mut moved = node.advance(&mut turn);
-        if turn.links.flush() {
-            moved = true;
-            node.stir();
-        }
+        moved |= turn.links.flush();
         let (reads_all, mut heard) = (kind == TurnKind::Thorough, false);
         if !self.is_crowded && (kind == TurnKind::First || (!moved && !reads_all)) {
             turn.links.spin(node);
@@ -317,9 +328,7 @@ impl State {
         }
         if heard {
             node.advance(&mut turn);
-            if turn.links.flush() {
-                node.stir();
-            }
+            turn.links.flush();
         }
 
         while let Some(action) = node.poll_action() {

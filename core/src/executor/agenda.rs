@@ -1,0 +1,81 @@
+//! Which calls a turn runs. A call that cannot move is left alone until what it waits for has come, so a turn
+//! costs no more for the thousands of calls that may be in flight.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
+
+use super::call::Call;
+use crate::wire::Key;
+use crate::{CallId, Rank};
+
+/// Calls that one turn takes from each line. All of a long line would only stall again behind the first few.
+const BATCH: usize = 16;
+
+/// What a call can wait for, other than a frame or a device job of its own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// Room on the link to a rank.
+    Room(Rank),
+    /// Credit with a rank.
+    Credit(Rank),
+    /// That all frames to a rank have left the process.
+    Drain(Rank),
+    /// A free stage on the device with this address.
+    Stage(usize),
+}
+
+/// A need, and the bytes that would meet it.
+pub type Stall = (Need, usize);
+
+#[derive(Default)]
+pub struct Agenda {
+    /// The calls that may be able to move.
+    pub ready: VecDeque<(CallId, Key)>,
+    /// A line for each need, the most modest call first.
+    stalled: BTreeMap<(Stall, CallId), Key>,
+    /// Calls that could move if their borrowed buffers were at hand.
+    pub unlent: BTreeMap<CallId, Key>,
+    /// Those of them whose callers have yet to be woken.
+    pub to_wake: Vec<CallId>,
+}
+
+impl Agenda {
+    /// Has the next turn run a call.
+    pub fn wake(&mut self, call: &mut Call) {
+        if !std::mem::replace(&mut call.is_ready, true) {
+            self.ready.push_back((call.progress.id, call.progress.key));
+        }
+    }
+
+    /// Takes a call off the agenda, just before it runs.
+    pub fn remove(&mut self, call: &mut Call) {
+        let id = call.progress.id;
+        call.is_ready = false;
+        call.progress.stalls.clear();
+        for stall in call.lines.drain(..) {
+            self.stalled.remove(&(stall, id));
+        }
+        self.unlent.remove(&id);
+    }
+
+    /// Puts a call in line for whatever stopped it in its last run.
+    pub fn stall(&mut self, call: &mut Call) {
+        for stall in call.progress.stalls.drain(..) {
+            if self.stalled.insert((stall, call.progress.id), call.progress.key).is_none() {
+                call.lines.push(stall);
+            }
+        }
+    }
+
+    /// Takes calls whose need is met from the front of each line.
+    pub fn unstall(&mut self, mut is_met: impl FnMut(Stall) -> bool) -> Vec<Key> {
+        let (mut keys, mut start) = (Vec::new(), Bound::Unbounded);
+        while let Some((&((need, _), _), _)) = self.stalled.range((start, Bound::Unbounded)).next() {
+            let last = ((need, usize::MAX), CallId(u64::MAX));
+            let line = self.stalled.range((start, Bound::Included(last)));
+            keys.extend(line.take(BATCH).take_while(|((stall, _), _)| is_met(*stall)).map(|(_, &key)| key));
+            start = Bound::Excluded(last);
+        }
+        keys
+    }
+}

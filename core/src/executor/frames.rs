@@ -1,0 +1,94 @@
+//! Takes each frame to its call, or keeps it until the call or its segment is there.
+
+use super::admission::Class;
+use super::{Early, Executor, Fault, Hold, Offer};
+use crate::wire::{Answer, Header, Key, Kind};
+use crate::{Links, Rank, Turn};
+
+impl Executor {
+    pub fn receive(&mut self, from: Rank, frame: &[u8], turn: &mut Turn<impl Links>) -> Result<(), Fault> {
+        let nonsense = |what| Fault::Nonsense(from, what);
+        let (header, payload) = Header::split(frame).ok_or(nonsense("a frame without a header"))?;
+        let (kind, key) =
+            Kind::from_repr(header.kind).zip(header.key(from)).ok_or(nonsense("an unknown kind of frame"))?;
+        self.resources.flow.receive(from, &header, kind, payload.len())?;
+        let segment = if matches!(kind, Kind::Eager | Kind::Granted) { header.segment } else { 0 };
+        if kind == Kind::Credit {
+            return Ok(());
+        }
+        let is_offer = matches!(kind, Kind::Offer | Kind::HeldOffer);
+        let (call, meter) = (self.calls.get_mut(&key), &mut self.resources.flow.meter);
+        if meter.is_watching() && (is_offer || call.is_some()) {
+            meter.arrived(from, header.sent_at, key.number(), payload.len());
+        }
+        let is_begun = match call {
+            Some(call) if call.has_opened(segment) => {
+                self.agenda.wake(call);
+                return call.receive(from, &header, payload, &mut self.resources, turn);
+            }
+            call => call.is_some(),
+        };
+
+        let theirs = header.signature().ok_or(nonsense("an unknown kind of call"))?;
+        match (kind, key, is_begun) {
+            // It crossed the call's last frames.
+            (Kind::Grant, _, false) => return Ok(()),
+            (Kind::Grant, Key::Sent { .. }, true) => self.promote(key),
+            (_, Key::Collective { team, number }, false)
+                if self.logs.get(&team).is_some_and(|log| number <= log.started) =>
+            {
+                let agrees = self.answer(team, number).is_some_and(|(_, ours)| ours == Answer::Made(theirs));
+                return Err(if agrees {
+                    nonsense("a frame for a finished call")
+                } else {
+                    Fault::Disagreement { team, number, rank: from, theirs }
+                });
+            }
+            (Kind::Granted, ..) => return Err(nonsense("data that was not granted")),
+            (_, Key::Received { number, .. }, false) if is_offer => {
+                let is_held = kind == Kind::HeldOffer;
+                self.take_offer(Offer { from, number, team: header.team, tag: theirs.root, is_held });
+                return Ok(());
+            }
+            (_, Key::Received { .. }, true) => self.release(key, Hold::Sender),
+            _ => {}
+        }
+        let payload = self.resources.pool.copy(payload);
+        self.resources.early.entry((key, segment)).or_default().push(Early { from, header, payload });
+        Ok(())
+    }
+
+    fn take_offer(&mut self, offer: Offer) {
+        self.resources.flow.peers[offer.from].offers_received += 1;
+        if let Some(mut call) = self.mailbox.offer(offer).and_then(|id| self.calls.remove(&Key::Posted(id))) {
+            self.bind(&mut call, offer);
+            self.calls.insert(call.progress.key, call);
+        }
+    }
+
+    /// Moves a waiting send, whose receiver has asked for it, ahead of the unmatched ones.
+    fn promote(&mut self, key: Key) {
+        let Some(call) = self.calls.get_mut(&key) else { return };
+        if call.hold.is_none() && call.allotment.is_none() && !std::mem::replace(&mut call.is_granted, true) {
+            let id = call.progress.id;
+            self.admission.withdraw(id);
+            call.allotment = self.admission.enqueue(id, key, Class::MatchedSend, call.plan.footprint);
+            self.agenda.wake(call);
+            self.take_admitted();
+        }
+    }
+
+    /// See [`Node::land`](crate::Node::land).
+    pub fn land<L: Links>(
+        &mut self,
+        from: Rank,
+        start: &[u8],
+        len: usize,
+        turn: &mut Turn<L>,
+        read: impl FnOnce(&mut L, &mut [u8]) -> usize,
+    ) -> Option<()> {
+        let (header, payload) = Header::split(start)?;
+        let missing = payload.len()..len.checked_sub(size_of::<Header>())?;
+        self.calls.get_mut(&header.key(from)?)?.land(from, &header, missing, turn, read)
+    }
+}
