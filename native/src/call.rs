@@ -135,6 +135,12 @@ impl<B: Buffers + 'static> Pending<B> {
         self.end(outcome)
     }
 
+    /// Fails the group as if the call had just missed this deadline.
+    #[doc(hidden)]
+    pub fn time_out(&self, after: Duration) {
+        self.guard.id.into_iter().for_each(|id| self.guard.driver.prompt(|node| node.time_out(id, after)));
+    }
+
     fn end(&mut self, outcome: Outcome) -> Poll<<Self as Future>::Output> {
         self.guard.id = None;
         let buffers = outcome.buffers.and_then(|buffers| (buffers as Box<dyn Any>).downcast().ok());

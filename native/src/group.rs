@@ -294,6 +294,18 @@ impl Group {
         self.driver.prompt(|node| node.abort(&cause.to_string()))
     }
 
+    /// For torch, where a receive whose sender has left fails alone.
+    #[doc(hidden)]
+    pub fn let_receives_lapse(&self) {
+        self.driver.with_node(Node::let_receives_lapse);
+    }
+
+    /// Ends this rank's receives that have no message, which would hold up [`Group::close`].
+    #[doc(hidden)]
+    pub fn withdraw_receives(&self) {
+        self.driver.prompt(Node::withdraw_receives);
+    }
+
     /// Leaves, once this rank's background calls have ended and the other ranks have finished the calls
     /// that it took part in. Returns the group's failure, if it has one. On a sub-group it only drops
     /// the handle.

@@ -36,4 +36,5 @@ pub enum View {
     Float4E2m1fnX2,
     /// The bytes of any other type.
     Opaque,
+    Float8E5m3fnu,
 }

@@ -123,11 +123,16 @@ impl Executor {
         self.resources.flow.peers[leaver.rank].offers_received == leaver.tally.messages_sent
     }
 
-    /// Fails if a receive waits for a message that only silent ranks could have sent. Looks at one call, or at all.
-    pub fn check_receives(&self, id: Option<CallId>, is_silent: impl Fn(Rank) -> bool) -> Result<(), Error> {
-        let me = self.rank;
+    /// The receives that wait for a message which only silent ranks could have sent, each with its error. Looks at
+    /// one call, or at all.
+    pub fn stranded_receives(
+        &self,
+        id: Option<CallId>,
+        is_silent: impl Fn(Rank) -> bool,
+    ) -> Vec<(Key, Error)> {
+        let (me, mut stranded) = (self.rank, Vec::new());
         let [first, last] = [0, u64::MAX].map(|bound| Key::Posted(id.unwrap_or(CallId(bound))));
-        for (_, call) in self.calls.range(first..=last) {
+        for (&key, call) in self.calls.range(first..=last) {
             let Call { hold: Some(Hold::Unmatched(address)), team, plan, .. } = &**call else { continue };
             let senders = address.from.as_ref().map_or(&team.members[..], std::slice::from_ref);
             let mut senders = senders.iter().copied().filter(|&rank| rank != me);
@@ -136,10 +141,10 @@ impl Executor {
             {
                 let hint = self.passed_over(call).unwrap_or_default();
                 let detail = format!("while rank {me} waited to receive {}{hint}", plan.signature);
-                return Err(Error::ClosedEarly { rank, detail });
+                stranded.push((key, Error::ClosedEarly { rank, detail }));
             }
         }
-        Ok(())
+        stranded
     }
 }
 

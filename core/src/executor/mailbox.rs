@@ -69,6 +69,10 @@ impl Mailbox {
         receive.map(|(_, id)| id)
     }
 
+    pub fn withdraw(&mut self, address: Address, id: CallId) {
+        self.posted.remove(&(address, id));
+    }
+
     pub fn has_receives(&self) -> bool {
         !self.posted.is_empty()
     }

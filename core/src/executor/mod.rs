@@ -298,6 +298,17 @@ impl Executor {
         }
     }
 
+    /// Ends a call with an error if it is a receive that has no message. No other rank knows of it yet.
+    pub fn withdraw(&mut self, key: Key, error: &Error) {
+        if let Some(Hold::Unmatched(address)) = self.calls.get(&key).and_then(|call| call.hold)
+            && let Some(call) = self.calls.remove(&key)
+        {
+            self.mailbox.withdraw(address, call.progress.id);
+            self.background -= usize::from(call.owned.is_some());
+            self.end(call, Some(error));
+        }
+    }
+
     /// A team's oldest unfinished collective.
     fn first_of(&self, team: u64) -> Option<&Call> {
         let [first, last] = [0, u64::MAX].map(|number| Key::Collective { team, number });

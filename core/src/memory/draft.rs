@@ -1,6 +1,6 @@
 //! Keeps a call's result apart from its input, until the group has agreed on it.
 
-use super::{Access, Buffers, Kind, Memories, Memory, overlap};
+use super::{Access, Buffers, Kind, Memories, Memory, Region, overlap};
 use crate::arithmetic::DType;
 
 /// The buffers of an all-or-nothing call. In place, the call writes to a copy on the host.
@@ -79,5 +79,13 @@ impl Buffers for Draft<'_> {
         }
         into.push(copy);
         Ok(into.len() - 1)
+    }
+
+    fn prepare(&mut self) -> Result<(), String> {
+        self.buffers.prepare()
+    }
+
+    fn originals(&self, into: &mut Vec<Region>) {
+        self.buffers.originals(into);
     }
 }

@@ -81,11 +81,13 @@ impl<'a> Memory<'a> {
         Self::new(dtype, memory.bytes() / dtype.size() as u64, Kind::Device(memory))
     }
 
-    fn shared<T: Element>(values: &'a [T]) -> Self {
+    /// A slice that is only read.
+    pub fn shared<T: Element>(values: &'a [T]) -> Self {
         Self::new(T::DTYPE, values.len() as u64, Kind::Shared(bytemuck::cast_slice(values)))
     }
 
-    fn exclusive<T: Element>(values: &'a mut [T]) -> Self {
+    /// A slice that can be written.
+    pub fn exclusive<T: Element>(values: &'a mut [T]) -> Self {
         Self::new(T::DTYPE, values.len() as u64, Kind::Exclusive(arithmetic::bytes_mut(values)))
     }
 

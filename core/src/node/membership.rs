@@ -179,13 +179,32 @@ impl Node {
         if !self.leavers.is_empty() {
             let checked =
                 self.leavers.values().try_for_each(|leaver| self.executor.check_calls(leaver, Some(team)));
-            self.fail_if(checked.and_then(|()| self.check_receives(Some(id))));
+            self.fail_if(checked);
+            self.check_receives(Some(id));
         }
     }
 
-    fn check_receives(&self, id: Option<CallId>) -> Result<()> {
-        self.executor
-            .check_receives(id, |rank| self.leavers.get(&rank).is_some_and(|leaver| leaver.is_silent))
+    fn check_receives(&mut self, id: Option<CallId>) {
+        let is_silent = |rank| self.leavers.get(&rank).is_some_and(|leaver| leaver.is_silent);
+        for (key, error) in self.executor.stranded_receives(id, is_silent) {
+            if !self.may_receives_lapse {
+                return self.fail_if(Err(error));
+            }
+            self.executor.withdraw(key, &error);
+        }
+        self.hand_out();
+    }
+
+    /// From now on, a receive whose sender has left fails alone, and the group goes on.
+    pub fn let_receives_lapse(&mut self) {
+        self.may_receives_lapse = true;
+    }
+
+    /// Ends the receives that have no message with [`Error::Closed`], so that they do not hold up closing.
+    pub fn withdraw_receives(&mut self) {
+        let keys: Vec<_> = self.executor.calls().map(|call| call.progress.key).collect();
+        keys.into_iter().for_each(|key| self.executor.withdraw(key, &Error::Closed));
+        self.hand_out();
     }
 
     fn fail_if(&mut self, checked: Result<()>) {
@@ -209,7 +228,7 @@ impl Node {
         });
         let released: Vec<_> = released.collect();
         if has_fallen_silent {
-            self.fail_if(self.check_receives(None));
+            self.check_receives(None);
         }
         if self.is_running() {
             released.into_iter().for_each(|leaver| self.tell(ToHub::Release { leaver }));

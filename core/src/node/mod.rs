@@ -69,6 +69,7 @@ pub struct Node {
     /// Whether the caller has seen the failure, or need not.
     is_failure_known: bool,
     is_done_without_hub: bool,
+    may_receives_lapse: bool,
     last_call: CallId,
     outcomes: BTreeMap<CallId, Outcome>,
     watchers: BTreeMap<CallId, Watcher>,
@@ -138,6 +139,7 @@ impl Node {
             commit: None,
             is_failure_known: false,
             is_done_without_hub: false,
+            may_receives_lapse: false,
             last_call: CallId(0),
             outcomes: BTreeMap::new(),
             watchers: BTreeMap::new(),

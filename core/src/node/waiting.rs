@@ -10,7 +10,7 @@ use crate::membership::{
     BLOCKED, BLOCKED_PERIOD, INQUIRY, TICK, is_overdue, is_worth_a_line, ticks, ticks_past,
 };
 use crate::wire::{Blocked, Key, ToHub, Wait};
-use crate::{Error, Rank};
+use crate::{CallId, Error, Rank};
 
 /// Ticks without progress after which a call is reported to the hub, which compares it with the others'.
 const DOUBT: u32 = 2;
@@ -131,6 +131,14 @@ impl Node {
         if let Some(line) = wrong_tag {
             self.say(TICK * self.quiet_ticks, &line);
         }
+    }
+
+    /// Treats a call as having just missed a deadline, for callers who count the time in a way of their own.
+    pub fn time_out(&mut self, id: CallId, after: Duration) {
+        if let Some(call) = self.executor.calls_mut().find(|call| call.progress.id == id) {
+            (call.deadline, call.age) = (Some(after), ticks_past(after));
+        }
+        self.check_deadlines();
     }
 
     /// The hub names the ranks that are late for a collective. If none is, this rank gives up by itself.

@@ -1,19 +1,27 @@
 //! A call's arrays, as webccl's buffers.
 
+use std::collections::HashMap;
+
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use webccl::{Buffer, Buffers, Collective, Fused, Rank, Request};
-use webccl_core::memory::Memories;
+use webccl::{Buffer, Buffers, Collective, Fused, Rank, Request, Wire};
+use webccl_core::memory::{Memories, Region, RegionSet};
 
+use crate::snapshot::Snapshot;
 use crate::span::Span;
 
-/// One buffer to work in place, or an input and an output.
-pub struct Arrays(Box<dyn Buffer>, Option<Box<dyn Buffer>>);
+pub struct Arrays {
+    /// The input, or with no `output`, the buffer to work on in place.
+    first: Box<dyn Buffer>,
+    output: Option<Box<dyn Buffer>>,
+    /// Those among the buffers.
+    snapshots: Vec<Snapshot>,
+}
 
 impl Arrays {
     /// Makes webccl refuse the call, which then takes its place in the order of calls all the same.
     pub fn refused(cause: String) -> Self {
-        Self(Box::new(Refusal(cause)), None)
+        Self { first: Box::new(Refusal(cause)), output: None, snapshots: Vec::new() }
     }
 
     /// `sources` are only read. With none, the call works in place on `targets`.
@@ -27,63 +35,128 @@ impl Arrays {
             ([share], [whole], None) => is_share_of(share, whole, place),
             _ => false,
         };
-        let in_place = |spans| Ok(Self(output(spans)?, None));
+        let is_written = writes_targets(request, place);
         match (request.collective, sources, targets) {
-            (_, None, targets) => in_place(targets.unwrap_or_default()),
-            (_, Some(sources), None) => Ok(Self(input(sources), None)),
+            (Collective::Receive, None, Some(targets)) => {
+                check_outputs(&targets, is_written)?;
+                Ok(Self::of(targets, |_, _| false))
+            }
+            (_, None, targets) => Self::in_place(targets.unwrap_or_default(), is_written),
+            (_, Some(sources), None) => Ok(Self::of(read_only(sources), |_, _| false)),
             (Collective::AllGather, Some(share), Some(whole)) if is_own_share(&share, &whole) => {
-                in_place(whole)
+                Self::in_place(whole, is_written)
             }
             (Collective::ReduceScatter, Some(whole), Some(share)) if is_own_share(&share, &whole) => {
-                in_place(whole)
+                Self::in_place(whole, is_written)
             }
-            (_, Some(mut sources), Some(targets)) => {
-                for source in sources.iter_mut().filter(|source| source.is_on_host()) {
-                    let read = source.extent();
-                    let mut written = targets.iter().map(Span::extent);
-                    if written.any(|written| written.start < read.end && read.start < written.end) {
-                        *source = source.snapshot()?;
-                    }
-                }
-                Ok(Self(input(sources), Some(output(targets)?)))
+            (_, Some(sources), Some(targets)) => {
+                check_outputs(&targets, is_written)?;
+                let outputs = Outputs::of(&targets);
+                let input = Self::of(read_only(sources), |_, source| is_written && outputs.overlap(source));
+                Ok(Self { output: Some(Self::of(targets, |_, _| false).first), ..input })
             }
         }
     }
+
+    /// An array that comes several times, as tied weights do, is written once. Its earlier entries still take
+    /// part, as snapshots, since another rank may have different arrays there.
+    fn in_place(spans: Vec<Span>, is_written: bool) -> PyResult<Self> {
+        check_outputs(&spans, is_written)?;
+        if spans.len() < 2 {
+            return Ok(Self::of(spans, |_, _| false));
+        }
+        let last: HashMap<_, _> =
+            spans.iter().enumerate().map(|(index, span)| (span.place(), index)).collect();
+        Ok(Self::of(spans, |index, span| is_written && last[&span.place()] != index))
+    }
+
+    /// One buffer of all the spans, with a snapshot in place of each host span that needs one.
+    fn of(spans: Vec<Span>, needs_snapshot: impl Fn(usize, &Span) -> bool) -> Self {
+        let (is_list, mut snapshots) = (spans.len() > 1, Vec::new());
+        let mut parts = spans.into_iter().enumerate().map(|(index, span)| -> Box<dyn Buffer> {
+            if span.is_on_host() && needs_snapshot(index, &span) {
+                let snapshot = Snapshot::of(span);
+                snapshots.push(snapshot.clone());
+                Box::new(snapshot)
+            } else if span.is_on_host() && is_list {
+                // A list takes no read-only slices.
+                Box::new(span)
+            } else {
+                span.into_buffer()
+            }
+        });
+        let first = if is_list {
+            Box::new(Fused::new(parts))
+        } else {
+            parts.next().unwrap_or_else(|| Box::new(Vec::<u8>::new()))
+        };
+        Self { first, output: None, snapshots }
+    }
+}
+
+/// An elastic group's state. Its arrays are copied one at a time, so they may share memory.
+pub fn output(spans: Vec<Span>) -> PyResult<Box<dyn Buffer>> {
+    // A single read-only array will do for a rank that only hands its state out.
+    check_outputs(&spans, !matches!(&spans[..], [only] if !only.is_writable))?;
+    Ok(Arrays::of(spans, |_, _| false).first)
 }
 
 fn is_share_of(share: &Span, whole: &Span, (rank, size): (Rank, usize)) -> bool {
-    [share, whole].iter().all(|span| span.is_contiguous() && span.is_writable)
+    [share, whole].iter().all(|span| span.is_slice() && span.is_writable)
         && share.dtype == whole.dtype
         && share.bytes() * size == whole.bytes()
-        && share.extent().start == whole.extent().start + rank * share.bytes()
+        && share.address() == whole.address() + rank * share.bytes()
 }
 
-fn input(mut spans: Vec<Span>) -> Box<dyn Buffer> {
-    spans.iter_mut().for_each(|span| span.is_writable = false);
-    joined(spans)
-}
-
-/// Only webccl knows whether this rank writes it, and refuses the call if so and it is a read-only slice.
-pub fn output(mut spans: Vec<Span>) -> PyResult<Box<dyn Buffer>> {
-    let is_list = spans.len() > 1;
-    for (index, span) in spans.iter_mut().enumerate() {
-        if !span.is_writable && is_list {
-            return Err(PyValueError::new_err(format!("array {index} of the list is read-only")));
-        } else if !span.is_writable && !span.is_contiguous() {
-            *span = span.snapshot()?;
-        } else if span.overlaps_itself() {
-            return Err(PyValueError::new_err("an array whose elements share memory cannot be written"));
-        }
+fn writes_targets(request: &Request, (rank, size): (Rank, usize)) -> bool {
+    let is_root = request.root == Some(rank);
+    match request.collective {
+        Collective::Reduce | Collective::Gather => is_root,
+        // With compression, the root must end with what the others receive.
+        Collective::Broadcast => !is_root || (request.wire != Wire::Exact && size > 1),
+        _ => true,
     }
-    Ok(joined(spans))
 }
 
-fn joined(mut spans: Vec<Span>) -> Box<dyn Buffer> {
-    match spans.len() {
-        0 => Box::new(Vec::<u8>::new()),
-        1 => spans.remove(0).into_buffer(),
-        _ if spans.iter().all(Span::is_on_host) => Box::new(Fused::new(spans)),
-        _ => Box::new(Fused::new(spans.into_iter().map(Span::into_buffer))),
+fn read_only(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.iter_mut().for_each(|span| span.is_writable = false);
+    spans
+}
+
+fn check_outputs(spans: &[Span], is_written: bool) -> PyResult<()> {
+    for (index, span) in spans.iter().enumerate().filter(|_| is_written) {
+        let cause = match spans.len() {
+            1 if !span.is_writable => "the call writes its output, but the array is read-only".into(),
+            _ if !span.is_writable => format!("array {index} of the list is read-only"),
+            _ if span.overlaps_itself() => "an array whose elements share memory cannot be written".into(),
+            _ => continue,
+        };
+        return Err(PyValueError::new_err(cause));
+    }
+    Ok(())
+}
+
+/// The memory that a call writes. Most calls have one output, which needs no index.
+enum Outputs {
+    One(Region),
+    Many(RegionSet),
+}
+
+impl Outputs {
+    fn of(spans: &[Span]) -> Self {
+        if let [only] = spans {
+            return Self::One(only.region());
+        }
+        let mut regions = RegionSet::default();
+        spans.iter().for_each(|span| regions.insert(span.region(), 0));
+        Self::Many(regions)
+    }
+
+    fn overlap(&self, span: &Span) -> bool {
+        match self {
+            Self::One(region) => region.overlaps(&span.region()),
+            Self::Many(regions) => regions.overlaps(&span.region()),
+        }
     }
 }
 
@@ -97,8 +170,16 @@ impl Buffer for Refusal {
 
 impl Buffers for Arrays {
     fn lend_all<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<usize, String> {
-        self.0.lend(into)?;
+        self.first.lend(into)?;
         let inputs = into.len();
-        self.1.as_mut().map_or(Ok(0), |output| output.lend(into).map(|()| inputs))
+        self.output.as_mut().map_or(Ok(0), |output| output.lend(into).map(|()| inputs))
+    }
+
+    fn prepare(&mut self) -> Result<(), String> {
+        self.snapshots.iter().try_for_each(Snapshot::take)
+    }
+
+    fn originals(&self, into: &mut Vec<Region>) {
+        into.extend(self.snapshots.iter().map(Snapshot::original));
     }
 }

@@ -10,6 +10,7 @@ use webccl::{Op, Rank, Request};
 
 use crate::arrays::Arrays;
 use crate::span::Span;
+use crate::views;
 use crate::waiting::duration;
 
 /// A call that has yet to be made, once.
@@ -40,6 +41,8 @@ impl Call {
             }
             request.operator = Some(Op::ScaledSum(factor).into());
         }
+        let [read, written] = [&sources, &targets].map(|spans| spans.as_deref().unwrap_or_default());
+        views::apply(&mut request, place, read, written).map_err(PyValueError::new_err)?;
         let arrays = Arrays::new(&request, place, sources, targets)?;
         Ok(Self(Some((request, arrays)).into()))
     }

@@ -101,7 +101,18 @@ impl Group {
         Ok(())
     }
 
-    /// Only for the whole group.
+    fn let_receives_lapse(&self, py: Python) -> PyResult<()> {
+        let (group, session) = self.handle.get(py)?;
+        session.let_receives_lapse(group);
+        Ok(())
+    }
+
+    /// Only for the whole group, as is `close`. Says whether `close` would now return at once.
+    fn begin_close(&self, py: Python) -> PyResult<bool> {
+        let (group, session) = self.handle.get(py)?;
+        session.begin_close(py, group)
+    }
+
     fn close(&self, py: Python) -> PyResult<()> {
         let (group, session) = self.handle.get(py)?;
         session.close(py, group)

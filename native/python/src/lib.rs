@@ -9,9 +9,12 @@ mod elastic;
 mod error;
 mod group;
 mod joining;
+mod running;
 mod session;
+mod snapshot;
 mod span;
 mod unforked;
+mod views;
 mod waiting;
 mod work;
 
@@ -26,6 +29,7 @@ mod _native {
         error::Error,
         group::Group,
         joining::{host, join, join_elastic, machine, visit},
+        span::overlap,
         work::Work,
     };
 

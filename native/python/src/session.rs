@@ -1,30 +1,31 @@
 //! What a rank's handles share, from joining to closing.
 
-use std::mem::{ManuallyDrop, take};
+use std::future::poll_fn;
+use std::mem::ManuallyDrop;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::join_all;
-use parking_lot::Mutex;
 use pyo3::prelude::*;
 use webccl::{Error, Group};
 
 use crate::error::raise;
+use crate::running::{InFlight, Running};
 use crate::waiting::{FAREWELL, wait, within};
-use crate::work::Running;
 
 /// How long closing waits for the background receives.
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Session {
-    /// Background calls whose handles are gone. Dropping them would fail the group.
-    orphans: Mutex<Vec<Running>>,
     /// Background receives, whose messages may never come.
-    receives: Mutex<Vec<Running>>,
+    receives: InFlight,
+    other_calls: InFlight,
+    may_receives_lapse: AtomicBool,
     has_raised: AtomicBool,
     has_given_up: AtomicBool,
 }
@@ -41,6 +42,11 @@ impl Session {
         self.has_given_up.store(false, Relaxed);
     }
 
+    pub fn let_receives_lapse(&self, group: &Group) {
+        self.may_receives_lapse.store(true, Relaxed);
+        group.let_receives_lapse();
+    }
+
     pub fn abort(&self, group: &Group, cause: &str) {
         self.has_given_up.store(true, Relaxed);
         group.abort(cause);
@@ -53,7 +59,7 @@ impl Session {
         group: &Group,
         call: impl Future<Output = webccl::Result<T>> + Send,
     ) -> PyResult<T> {
-        let call = pin!(call);
+        let call = pin!(call.inspect(|_| self.release_ended()));
         let ended = wait(py, call).inspect_err(|interrupt| {
             let name = interrupt.get_type(py).name().map(|name| name.to_string()).unwrap_or_default();
             self.abort(group, &format!("it was interrupted ({name})"));
@@ -61,14 +67,24 @@ impl Session {
         ended.map_err(|error| self.raise(py, error))
     }
 
-    /// Leaves, and raises a failure that no call has raised.
+    /// Begins to leave in good order, and says whether that was over in a moment. [`Session::close`] must follow.
+    pub fn begin_close(&self, py: Python, group: &Group) -> PyResult<bool> {
+        py.detach(|| group.withdraw_receives());
+        Ok(self.wait(py, group, within(FAREWELL, group.clone().close().boxed()).map(Ok))?.is_some())
+    }
+
+    /// Leaves, and raises a failure that no call has raised. A receive that is left without a message is one,
+    /// unless receives may lapse.
     pub fn close(&self, py: Python, group: &Group) -> PyResult<()> {
-        // They are kept until the end, since dropping one would fail the group in other words.
-        let receives = take(&mut *self.receives.lock());
+        let received = within(GRACE, poll_fn(|context| self.receives.poll_empty(context)));
         let mut abandoned = None;
-        if self.wait(py, group, within(GRACE, join_all(receives.clone())).map(Ok))?.is_none() {
-            self.has_given_up.store(true, Relaxed);
-            abandoned = Some(group.abort("it closed the group while a receive waited for its message"));
+        if self.wait(py, group, received.map(Ok))?.is_none() {
+            if self.may_receives_lapse.load(Relaxed) {
+                py.detach(|| group.withdraw_receives());
+            } else {
+                self.has_given_up.store(true, Relaxed);
+                abandoned = Some(group.abort("it closed the group while a receive waited for its message"));
+            }
         }
         self.leave(py, group)?;
         abandoned.map_or(Ok(()), |error| Err(self.raise(py, error)))
@@ -83,25 +99,19 @@ impl Session {
             within(if has_given_up { FAREWELL } else { Duration::MAX }, group.clone().close().boxed());
         let Some(result) = self.wait(py, group, closing.map(Ok))? else { return Ok(()) };
         drop(ManuallyDrop::into_inner(handle));
-        drop(self.take_orphans());
         result.or_else(|error| if is_known { Ok(()) } else { Err(self.raise(py, error)) })
     }
 
-    pub fn note_receive(&self, call: Running) {
-        let mut receives = self.receives.lock();
-        receives.retain(|call| call.peek().is_none());
-        receives.push(call);
+    /// Keeps a background call until it has ended, whatever becomes of its handle.
+    pub fn keep(&self, call: Arc<Running>, is_receive: bool) {
+        if is_receive { &self.receives } else { &self.other_calls }.add(call);
+        self.release_ended();
     }
 
-    pub fn adopt(&self, call: Running) {
-        let mut orphans = self.take_orphans();
-        orphans.push(call);
-        orphans.retain(|call| call.clone().now_or_never().is_none());
-        self.orphans.lock().append(&mut orphans);
-    }
-
-    /// Letting go of a call's arrays can run any Python code, so it must not happen under the lock.
-    fn take_orphans(&self) -> Vec<Running> {
-        take(&mut *self.orphans.lock())
+    /// Lets go of the arrays of background calls that have ended. Call it without the GIL.
+    pub fn release_ended(&self) {
+        for calls in [&self.receives, &self.other_calls] {
+            _ = calls.poll_empty(&mut Context::from_waker(Waker::noop()));
+        }
     }
 }

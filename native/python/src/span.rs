@@ -4,43 +4,55 @@
 
 use std::ops::Range;
 
-use pyo3::exceptions::{PyMemoryError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use webccl::cuda::Cuda;
-use webccl::{Buffer, DType, Untyped};
-use webccl_core::memory::{Copied, Memories, Memory, Region};
+use webccl::{Buffer, DType, Untyped, View};
+use webccl_core::memory::{Aliased, Copied, Memories, Memory, Region};
 
 /// Runs of adjacent bytes, in the array's row-major order.
 pub struct Span {
     /// Keeps the memory alive.
-    _owner: Box<dyn Send + Sync>,
+    _owner: Py<PyAny>,
     address: usize,
     pub dtype: DType,
+    pub view: View,
     /// Bytes in one run.
     run: usize,
     /// The length and stride of each axis along which runs repeat, innermost first.
     axes: Vec<(usize, isize)>,
     pub is_writable: bool,
+    /// A bit each for whether the even and the odd floats are stored negated, as in torch's lazy negations and
+    /// conjugates.
+    negated: u8,
     /// The device and the current stream, if it is in CUDA memory. It is then contiguous.
     cuda: Option<(Cuda, usize)>,
 }
 
 /// See `Span` in `_native.pyi`.
-type Description = (Py<PyAny>, usize, PyBackedStr, usize, Option<Layout>, bool, Option<(usize, usize)>);
+type Description = (Py<PyAny>, usize, Types, usize, Option<Layout>, bool, u8, Option<(usize, usize)>);
+type Types = (PyBackedStr, Option<PyBackedStr>);
 type Layout = (Vec<usize>, Vec<isize>);
 
 impl FromPyObject<'_, '_> for Span {
     type Error = PyErr;
 
     fn extract(description: Borrowed<PyAny>) -> PyResult<Self> {
-        let (owner, address, dtype, len, layout, is_writable, cuda): Description = description.extract()?;
+        let (owner, address, (dtype, view), len, layout, is_writable, negated, cuda): Description =
+            description.extract()?;
         let cuda = cuda.map(|(ordinal, stream)| Cuda::device(ordinal).map(|device| (device, stream)));
         let cuda = cuda.transpose().map_err(PyValueError::new_err)?;
-        let dtype: DType = dtype.parse().map_err(|_| PyValueError::new_err("the type is unknown"))?;
-        let (mut run, mut axes) = (len * dtype.size(), Vec::new());
+        let unknown = |_| PyValueError::new_err("the type is unknown");
+        let dtype: DType = dtype.parse().map_err(unknown)?;
+        let view = view.map_or(Ok(View::Plain), |view| view.parse()).map_err(unknown)?;
+        if negated != 0 && !dtype.is_float() {
+            return Err(PyValueError::new_err("a negated view of integers must be resolved first"));
+        }
+        let item_size = dtype.size() * if view == View::Complex { 2 } else { 1 };
+        let (mut run, mut axes) = (len * item_size, Vec::new());
         if let Some((lengths, strides)) = layout.filter(|_| len > 0) {
-            run = dtype.size();
+            run = item_size;
             for (length, stride) in lengths.into_iter().zip(strides).rev().filter(|&(length, _)| length > 1) {
                 if axes.is_empty() && stride == run as isize {
                     run *= length;
@@ -49,7 +61,7 @@ impl FromPyObject<'_, '_> for Span {
                 }
             }
         }
-        Ok(Self { _owner: Box::new(owner), address, dtype, run, axes, is_writable, cuda })
+        Ok(Self { _owner: owner, address, dtype, view, run, axes, is_writable, negated, cuda })
     }
 }
 
@@ -62,16 +74,30 @@ impl Span {
         self.cuda.is_none()
     }
 
-    pub fn is_contiguous(&self) -> bool {
-        self.axes.is_empty()
+    /// Whether its bytes are adjacent, and hold its elements as they are.
+    pub fn is_slice(&self) -> bool {
+        self.axes.is_empty() && self.negated == 0
     }
 
-    /// The addresses from its lowest byte to its highest.
-    pub fn extent(&self) -> Range<usize> {
-        self.axes.iter().fold(self.address..self.address + self.run, |extent, &(length, stride)| {
-            let reach = (length - 1) * stride.unsigned_abs();
-            if stride < 0 { extent.start - reach..extent.end } else { extent.start..extent.end + reach }
-        })
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    /// Equal for spans that hold the same elements in the same order.
+    pub fn place(&self) -> (usize, usize, Vec<(usize, isize)>, u8) {
+        (self.address, self.run, self.axes.clone(), self.negated)
+    }
+
+    pub fn region(&self) -> Region {
+        region(self.address, self.run, self.axes.iter().copied())
+    }
+
+    pub fn type_name(&self) -> String {
+        match self.view {
+            View::Plain => self.dtype.to_string(),
+            View::Complex => format!("complex {}", self.dtype),
+            view => view.to_string(),
+        }
     }
 
     /// Whether two of its elements may be the same bytes, as in an expanded tensor.
@@ -84,36 +110,30 @@ impl Span {
         axes.iter().try_fold(self.run, grow).is_none()
     }
 
-    /// A read-only, contiguous copy of host memory.
-    pub fn snapshot(&mut self) -> PyResult<Self> {
-        let (mut copy, run) = (Vec::new(), self.bytes());
-        copy.try_reserve_exact(run).map_err(|error| PyMemoryError::new_err(error.to_string()))?;
-        self.read(0, run, &mut copy).map_err(PyValueError::new_err)?;
-        let address = copy.as_ptr().expose_provenance();
-        Ok(Self {
-            _owner: Box::new(copy),
-            address,
-            dtype: self.dtype,
-            run,
-            axes: Vec::new(),
-            is_writable: false,
-            cuda: None,
-        })
-    }
-
     /// A buffer that is a slice if it can be, and is otherwise copied a segment at a time.
     pub fn into_buffer(self) -> Box<dyn Buffer> {
         let Self { address, dtype, run, .. } = self;
-        // SAFETY: each buffer is stored beside the span that owns its bytes, and is dropped before it.
-        unsafe {
-            match (self.cuda, self.is_contiguous(), self.is_writable) {
-                (Some((device, stream)), ..) => {
-                    Box::new(Owned(device.raw(dtype, address as u64, run / dtype.size(), stream), self))
-                }
-                (None, true, true) => Box::new(Owned(Untyped(dtype, bytes_mut(address, run)), self)),
-                (None, true, false) => Box::new(Owned(Untyped(dtype, bytes(address, run)), self)),
-                (None, false, _) => Box::new(self),
+        match self.cuda {
+            Some((device, stream)) => {
+                // SAFETY: the buffer is stored beside the span that owns its bytes, and is dropped before it.
+                let buffer = unsafe { device.raw(dtype, address as u64, run / dtype.size(), stream) };
+                Box::new(Owned(buffer, self))
             }
+            None if self.is_slice() => Box::new(Aliased(Untyped(dtype, Slice(self)))),
+            None => Box::new(self),
+        }
+    }
+
+    /// Flips the signs that are stored negated, in bytes that start at `offset`.
+    fn negate(&self, offset: usize, bytes: &mut [u8]) {
+        if self.negated == 0 {
+            return;
+        }
+        // A float's sign is the top bit of its last byte.
+        let size = self.dtype.size();
+        for index in (size - 1 - offset % size..bytes.len()).step_by(size) {
+            let part = (offset + index) / size % 2;
+            bytes[index] ^= (self.negated >> part & 1) << 7;
         }
     }
 
@@ -159,11 +179,14 @@ impl Buffer for Span {
 
 impl Copied for Span {
     fn read(&mut self, offset: u64, len: usize, into: &mut Vec<u8>) -> Result<(), String> {
+        let start = into.len();
         into.reserve(len);
         self.each_piece(offset as usize, len, |address, share| {
             // SAFETY: the piece is within this span.
             into.extend_from_slice(unsafe { bytes(address, share.len()) });
-        })
+        })?;
+        self.negate(offset as usize, &mut into[start..]);
+        Ok(())
     }
 
     fn write(&mut self, offset: u64, from: &[u8]) -> Result<(), String> {
@@ -172,17 +195,46 @@ impl Copied for Span {
         }
         self.each_piece(offset as usize, from.len(), |address, share| {
             // SAFETY: the piece is within this span, which is writable.
-            unsafe { bytes_mut(address, share.len()) }.copy_from_slice(&from[share]);
+            let piece = unsafe { bytes_mut(address, share.len()) };
+            piece.copy_from_slice(&from[share.clone()]);
+            self.negate(offset as usize + share.start, piece);
         })
     }
 
-    /// Only outputs must keep apart. Strided ones may interleave, as a matrix's columns do, so of those
-    /// only the first run counts.
     fn regions(&mut self, into: &mut Vec<Region>) {
-        if self.is_writable {
-            let bytes = self.address as u64..(self.address + self.run) as u64;
-            into.push(Region::new(Region::ADDRESS_SPACE, bytes));
-        }
+        into.push(self.region());
+    }
+}
+
+fn region(address: usize, run: usize, axes: impl Iterator<Item = (usize, isize)>) -> Region {
+    let axes = axes.map(|(length, stride)| (length as u64, stride as i64));
+    Region::strided(Region::ADDRESS_SPACE, address as u64..(address + run) as u64, axes)
+}
+
+/// Whether two views of one storage share a byte. Each is an offset, the size of an element, and a layout.
+#[pyfunction]
+pub fn overlap(first: (usize, usize, Layout), second: (usize, usize, Layout)) -> bool {
+    let [first, second] = [first, second]
+        .map(|(offset, size, (lengths, strides))| region(offset, size, lengths.into_iter().zip(strides)));
+    first.overlaps(&second)
+}
+
+/// The bytes of a contiguous span. Two calls in flight may hold the same ones, so no slice of them outlives
+/// one loan.
+struct Slice(Span);
+
+impl Buffer for Slice {
+    fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
+        let Span { address, run, is_writable, .. } = self.0;
+        // SAFETY: the loan borrows the span that owns the bytes.
+        into.push(unsafe {
+            if is_writable {
+                Memory::exclusive(bytes_mut(address, run))
+            } else {
+                Memory::shared(bytes(address, run))
+            }
+        });
+        Ok(())
     }
 }
 
@@ -206,7 +258,8 @@ unsafe fn bytes(address: usize, len: usize) -> &'static [u8] {
 
 /// # Safety
 ///
-/// As for [`bytes`], and the span must be writable. Inputs that share its bytes have become snapshots.
+/// As for [`bytes`], and the span must be writable. Inputs that share its bytes have become snapshots, and
+/// other calls that do are held until this one has ended.
 unsafe fn bytes_mut(address: usize, len: usize) -> &'static mut [u8] {
     // SAFETY: see above.
     unsafe { std::slice::from_raw_parts_mut(std::ptr::with_exposed_provenance_mut(address.max(1)), len) }

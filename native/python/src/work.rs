@@ -1,30 +1,22 @@
 //! A call in the background.
 
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
 use pyo3::prelude::*;
 use webccl::{Collective, Error, Group, Request};
 
 use crate::arrays::Arrays;
 use crate::call::Stats;
+use crate::error::raise;
+use crate::running::{Effort, Running};
 use crate::session::Session;
 use crate::unforked::Unforked;
-use crate::waiting::{duration, within};
-
-/// Any number of threads can wait for it.
-pub type Running = Shared<BoxFuture<'static, webccl::Result<webccl::Stats>>>;
+use crate::waiting::duration;
 
 #[pyclass(frozen, module = "webccl._native")]
-pub struct Work {
-    call: Unforked<(Running, Group, Arc<Session>)>,
-    /// Whether the caller has nothing better to do than to run the call.
-    is_urgent: Arc<AtomicBool>,
-}
+pub struct Work(Unforked<(Arc<Running>, Group, Arc<Session>)>);
 
 impl Work {
     /// Raises at once if the call is refused, since nobody may ever wait for it.
@@ -35,23 +27,32 @@ impl Work {
         request: Request,
         arrays: Arrays,
     ) -> PyResult<Self> {
-        let is_urgent = Arc::new(AtomicBool::new(false));
         let is_receive = request.collective == Collective::Receive;
         let (running, outcome) = py.detach(|| {
-            let (mut pending, is_urgent) = (group.call(request, arrays).start(), is_urgent.clone());
-            let ended = poll_fn(move |context| {
-                if is_urgent.load(Relaxed) { pending.poll_unpin(context) } else { pending.poll_idle(context) }
-            });
-            let running = ended.map(|ended| Ok(ended?.1)).boxed().shared();
-            (running.clone(), running.now_or_never())
+            let running = Arc::new(Running::new(group.call(request, arrays).start()));
+            session.keep(running.clone(), is_receive);
+            (running.clone(), running.outcome())
         });
-        if is_receive {
-            session.note_receive(running.clone());
-        }
         match outcome {
             Some(Err(error @ Error::Refused(_))) => Err(session.raise(py, error)),
-            _ => Ok(Self { call: Unforked::new((running, group.clone(), session.clone())), is_urgent }),
+            _ => Ok(Self(Unforked::new((running, group.clone(), session.clone())))),
         }
+    }
+
+    /// Gives `None` if the time is up.
+    fn end(
+        &self,
+        py: Python,
+        patience: Duration,
+        effort: Effort,
+    ) -> PyResult<Option<webccl::Result<webccl::Stats>>> {
+        let (running, group, session) = self.0.get(py)?;
+        session.wait(py, group, running.end(patience, effort).map(Ok))
+    }
+
+    fn outcome(&self, py: Python) -> PyResult<Option<webccl::Result<webccl::Stats>>> {
+        let (running, _, session) = self.0.get(py)?;
+        Ok(py.detach(|| running.outcome().inspect(|_| session.release_ended())))
     }
 }
 
@@ -59,24 +60,29 @@ impl Work {
 impl Work {
     /// Gives `None` if the time is up. An `idle` wait leaves the processor to others.
     fn wait(&self, py: Python, seconds: f64, idle: bool) -> PyResult<Option<Stats>> {
-        let (running, group, session) = self.call.get(py)?;
-        let patience = duration(seconds)?;
-        self.is_urgent.fetch_or(!idle, Relaxed);
-        Ok(session.wait(py, group, within(patience, running.clone()).map(Option::transpose))?.map(Stats))
+        let (.., session) = self.0.get(py)?;
+        let ended = self.end(py, duration(seconds)?, if idle { Effort::Idle } else { Effort::Urgent })?;
+        ended.transpose().map(|stats| stats.map(Stats)).map_err(|error| session.raise(py, error))
+    }
+
+    /// Waits, and says whether the call has ended. A failure is left for `wait` to raise.
+    fn await_end(&self, py: Python, seconds: f64) -> PyResult<bool> {
+        Ok(self.end(py, duration(seconds)?, Effort::Urgent)?.is_some())
     }
 
     fn done(&self, py: Python) -> PyResult<bool> {
-        let (running, ..) = self.call.get(py)?;
-        Ok(py.detach(|| running.clone().now_or_never().is_some()))
+        Ok(self.outcome(py)?.is_some())
     }
-}
 
-impl Drop for Work {
-    fn drop(&mut self) {
-        if let Some((running, _, session)) = self.call.here()
-            && running.peek().is_none()
-        {
-            session.adopt(running.clone());
-        }
+    /// The call's error, if it has ended with one.
+    fn failure(&self, py: Python) -> PyResult<Option<PyErr>> {
+        Ok(self.outcome(py)?.and_then(Result::err).map(|error| raise(py, error)))
+    }
+
+    /// Fails the group, as if the call had missed a deadline of so many seconds.
+    fn time_out(&self, py: Python, seconds: f64) -> PyResult<()> {
+        let ((running, ..), after) = (self.0.get(py)?, duration(seconds)?);
+        py.detach(|| running.time_out(after));
+        Ok(())
     }
 }

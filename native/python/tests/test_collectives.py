@@ -151,8 +151,8 @@ def test_bad_arguments_are_refused_and_the_group_goes_on(group):
             ([1.0, 2.0], {}, "not float"),
             (values.astype(">f8"), {}, ">f8 are not supported"),
             (values.astype(object), {}, "object are not supported"),
-            (values.astype(complex), {}, "complex128 are not supported"),
-            ([values, values], {}, "overlap"),
+            (values.astype(complex), {"op": "max"}, "only be summed"),
+            ([values, values[1:]], {}, "overlap"),
             ([values, np.ones(2, "f4")], {}, "holds f32"),
         ]:
             with fails("Refused", cause):

@@ -63,6 +63,9 @@ def test_cuda_tensors_go_to_the_cuda_back_end(tmp_path):
             assert group.all_reduce(first).reduced_on == "device"
             group.background.all_reduce([first, second]).wait()
             assert (first.download(driver), second.download(driver)) == ([4, 8], [6])
+            works = [group.background.all_reduce(first) for _ in range(2)]
+            [work.wait() for work in works]
+            assert first.download(driver) == [16, 32]
             with fails("Refused", "not on the same device"):
                 group.all_reduce([first, torch.ones(1)])
 

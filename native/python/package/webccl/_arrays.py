@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
+from ._pins import Pin
+from ._staging import Copy, Loans, Place, Staged, await_copies, await_direct_calls, reachable_copy
+from ._types import type_of
+
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, UntypedStorage
 
     from ._native import Span
 
@@ -23,52 +26,18 @@ class Array(Protocol):
 Arrays: TypeAlias = Array | bytes | bytearray | Sequence[Array]
 """One array, or a list of arrays of one type that a call treats as one."""
 
-Staged: TypeAlias = "list[tuple[Tensor, Tensor]]"
-"""Tensors that a call cannot reach, each with the copy that it writes instead."""
 
-_TYPES = {"bool": "bool", "bfloat16": "bf16"} | {
-    f"{kind}{bits}": f"{kind[0]}{bits}" for kind in ("float", "int", "uint") for bits in (8, 16, 32, 64)
-}
-
-
-def describe(arrays: Arrays, staged: Staged, outputs: Sequence[Span] | None = None) -> list[Span]:
-    """For a call's input, give the spans of its `outputs`."""
+def describe(arrays: Arrays, staged: Staged | None, loans: Loans | None = None) -> list[Span]:
+    """`staged` gets an output's copies, and is `None` for an input. Only a background call has `loans`."""
     if not isinstance(arrays, (list, tuple)):
-        return [_describe(arrays, staged, outputs)]
-    if outputs is None:
-        return [_describe(array, staged, None) for array in arrays]
-    spans = list(outputs)
-    for array in arrays:
-        spans.append(_describe(array, staged, spans))
-    return spans[len(outputs) :]
+        return [_describe(arrays, staged, loans)]
+    return [_describe(array, staged, loans) for array in arrays]
 
 
-def write_back(staged: Staged) -> None:
-    while staged:
-        torch, (tensor, copy) = sys.modules["torch"], staged.pop()
-        with torch.inference_mode():
-            tensor.copy_(copy)
-        if tensor.is_cuda:
-            # This may be another thread than the one that uses the tensor next, with another stream.
-            torch.cuda.current_stream(tensor.device).synchronize()
-
-
-@functools.cache
-def type_of(dtype: object) -> str | None:
-    """webccl's name for a numpy or torch type. One in the other byte order has none."""
-    return _TYPES.get(str(dtype).removeprefix("torch."))
-
-
-def _supported(dtype: object) -> str:
-    if name := type_of(dtype):
-        return name
-    raise TypeError(f"arrays of {dtype} are not supported; pass a view of another type")
-
-
-def _describe(array: Any, staged: Staged, others: Sequence[Span] | None) -> Span:
+def _describe(array: Any, staged: Staged | None, loans: Loans | None) -> Span:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(array, torch.Tensor):
-        return _describe_tensor(array, staged, others)
+        return _describe_tensor(array, staged, loans)
     import numpy as np  # Not at the top, where the `webccl` command would wait for it.
 
     if not isinstance(array, np.ndarray):
@@ -78,28 +47,99 @@ def _describe(array: Any, staged: Staged, others: Sequence[Span] | None) -> Span
             raise TypeError(f"expected an array or a tensor, not {type(array).__name__}") from None
     address, is_read_only = array.__array_interface__["data"]
     layout = None if array.flags.c_contiguous else (array.shape, array.strides)
-    return array, address, _supported(array.dtype), array.size, layout, not is_read_only, None
+    return array, address, type_of(array.dtype), array.size, layout, not is_read_only, 0, None
 
 
-def _describe_tensor(tensor: Tensor, staged: Staged, others: Sequence[Span] | None) -> Span:
-    cuda, copy = None, None
-    if tensor.is_cuda:
-        torch = sys.modules["torch"]
-        cuda = tensor.get_device(), torch.cuda.current_stream(tensor.device).cuda_stream
-        # CUDA buffers must be contiguous, and must not overlap even as inputs.
-        is_shared = any(owner is tensor.untyped_storage() for owner, *_ in others or ())
-        if is_shared or tensor.is_neg() or not tensor.is_contiguous():
-            copy = tensor.detach().clone(memory_format=torch.contiguous_format)
-    elif not tensor.is_cpu or tensor.is_neg():
-        copy = tensor.detach().cpu().resolve_neg()
-    if copy is not None:
-        staged.append((tensor, copy))
-        tensor = copy
-    # Sparse tensors and wrappers such as DTensor raise here. FSDP frees storage under live tensors.
-    storage, count = tensor.untyped_storage(), tensor.numel()
-    if not storage.data_ptr() and count:
-        raise ValueError("the tensor has no storage")
+def _describe_tensor(tensor: Tensor, staged: Staged | None, loans: Loans | None) -> Span:
+    types, cuda, place = type_of(tensor.dtype), None, None
+    if tensor.is_cuda or not tensor.is_cpu:
+        tensor, place = _reach(tensor, staged, loans)
+        if tensor.is_cuda:
+            cuda = tensor.get_device(), sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream
+    storage, count = _storage(tensor), tensor.numel()
     layout = None
     if not tensor.is_contiguous():
         layout = tensor.shape, [stride * tensor.itemsize for stride in tensor.stride()]
-    return storage, tensor.data_ptr(), _supported(tensor.dtype), count, layout, True, cuda
+    negated = (0b11 if tensor.is_neg() else 0) ^ (0b10 if types[1] and tensor.is_conj() else 0)
+    address, owner = tensor.data_ptr(), storage if loans is None else Pin(storage)
+    if place and loans and isinstance(owner, Pin):
+        loans.direct.append((owner, place, staged is not None))
+    return owner, address, types, count, layout, True, negated, cuda
+
+
+def _storage(tensor: Tensor) -> UntypedStorage:
+    # Sparse tensors and wrappers such as DTensor raise here. FSDP frees storage under live tensors.
+    storage = tensor.untyped_storage()
+    if not storage.data_ptr() and tensor.numel():
+        raise ValueError("the tensor has no storage")
+    return storage
+
+
+def _reach(tensor: Tensor, staged: Staged | None, loans: Loans | None) -> tuple[Tensor, Place | None]:
+    """A tensor that is not on the host, with its place, or else a copy of it."""
+    storage, place = tensor.untyped_storage(), Place.of(tensor)
+    is_direct = tensor.is_cuda and tensor.is_contiguous() and not tensor.is_neg() and not tensor.is_conj()
+    copy = await_copies(storage, place, may_share=loans is not None)
+    if is_direct:
+        return tensor, place
+    if copy is None:
+        if tensor.is_cuda:
+            _storage(tensor)
+        await_direct_calls(storage, place, is_written=staged is not None)
+        if staged is None:
+            return reachable_copy(tensor), None
+        copy = Copy(tensor, place)
+    if staged is not None:
+        staged.append(copy)
+    elif loans:
+        loans.shared.append(copy)
+    return copy.data, None
+
+
+def describe_in_place(arrays: Arrays, staged: Staged, loans: Loans | None = None) -> list[Span]:
+    """For arrays that are both read and written, among which one may come several times."""
+    if isinstance(arrays, (list, tuple)) and _are_cuda(arrays):
+        arrays = _untie(_tensors(arrays))
+    return describe(arrays, staged, loans)
+
+
+def _untie(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Replaces each tensor that comes again later by a scratch copy, as the native module does on the CPU."""
+    keys = [(tensor.untyped_storage(), Place.of(tensor)) for tensor in tensors]
+    last = {key: index for index, key in enumerate(keys)}
+    return [
+        tensor if last[keys[index]] == index else _private_copy(tensor)
+        for index, tensor in enumerate(tensors)
+    ]
+
+
+def set_apart(inputs: Arrays, outputs: Arrays) -> Arrays:
+    """The inputs, with a copy for each CUDA tensor that shares its storage with an output.
+
+    The native module does this for host memory.
+    """
+    if not _are_cuda(inputs) or not _are_cuda(outputs):
+        return inputs
+    written = {tensor.untyped_storage() for tensor in _tensors(outputs)}
+    return [
+        _private_copy(tensor) if tensor.untyped_storage() in written else tensor
+        for tensor in _tensors(inputs)
+    ]
+
+
+def _tensors(arrays: Any) -> Sequence[Tensor]:
+    return arrays if isinstance(arrays, (list, tuple)) else [arrays]
+
+
+def _are_cuda(arrays: Arrays) -> bool:
+    """A list that holds CUDA tensors and anything else is refused later."""
+    if isinstance(arrays, (list, tuple)):
+        return bool(arrays) and all(getattr(array, "is_cuda", False) for array in arrays)
+    return getattr(arrays, "is_cuda", False)
+
+
+def _private_copy(tensor: Tensor) -> Tensor:
+    storage, place = _storage(tensor), Place.of(tensor)
+    await_copies(storage, place, may_share=False)
+    await_direct_calls(storage, place, is_written=False)
+    return reachable_copy(tensor)

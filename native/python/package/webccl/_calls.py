@@ -1,14 +1,14 @@
 """The collectives, in their two forms."""
 
 import math
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Generic, Literal, TypeAlias, TypedDict, TypeVar, Unpack
 
 from . import _native
-from ._arrays import Arrays, Staged, describe, write_back
+from ._arrays import Arrays, describe, describe_in_place, set_apart
 from ._native import Stats
+from ._staging import Copy, Loans, Staged, catch_up
 
 Op: TypeAlias = Literal["sum", "prod", "min", "max", "avg", "and", "or", "xor"]
 Wire: TypeAlias = Literal["exact", "bf16", "int8"]
@@ -33,26 +33,39 @@ class Options(TypedDict, total=False):
 class Work:
     """A call in the background. Leave its arrays alone until `wait` has returned."""
 
-    def __init__(self, native: _native.Work, staged: Staged) -> None:
+    def __init__(self, native: _native.Work, copies: list[Copy], is_barrier: bool) -> None:
         self._native = native
-        self._staged = staged
-        self._writing_back = threading.Lock()
+        self._copies = copies
+        self._is_barrier = is_barrier
 
     def done(self) -> bool:
         """Whether the call has ended, well or not, so that `wait` returns at once."""
-        return self._native.done()
+        if not self._native.done():
+            return False
+        self._write_back()
+        return True
 
     def wait(self, timeout: float = math.inf, *, idle: bool = False) -> Stats:
         """Waits for the call. After `timeout` seconds it raises `TimeoutError`, and the call goes on.
 
         The waiting thread runs the call itself, which is quickest, unless it is told to be `idle`.
         """
-        stats = self._native.wait(timeout, idle)
+        try:
+            stats = self._native.wait(timeout, idle)
+        except _native.Error:
+            self._write_back()  # Only lets go of the copies.
+            raise
         if stats is None:
             raise TimeoutError(f"the call has not ended after {timeout} s")
-        with self._writing_back:
-            write_back(self._staged)
+        self._write_back()
         return stats
+
+    def _write_back(self) -> None:
+        for copy in self._copies:
+            copy.catch_up()
+        if self._is_barrier and not self._native.failure():
+            catch_up()
+        self._copies, self._is_barrier = [], False
 
 
 def prepare(
@@ -61,12 +74,17 @@ def prepare(
     source: Arrays | None,
     target: Arrays | None,
     arguments: Mapping[str, object],
+    loans: Loans | None = None,
 ) -> tuple[_native.Call, Staged]:
     """Bad arguments make a call too: it must be counted, or this rank's next one could pass for it."""
     staged: Staged = []
     try:
-        targets = None if target is None else describe(target, staged)
-        sources = None if source is None else describe(source, [], targets or ())
+        sources = targets = None
+        if source is not None:
+            sources = describe(source if target is None else set_apart(source, target), None, loans)
+        if target is not None:
+            is_in_place = source is None and collective != "receive"
+            targets = (describe_in_place if is_in_place else describe)(target, staged, loans)
         return _native.Call(collective, place, sources, targets, arguments), staged
     except Exception as error:
         return _native.Call.refused(collective, str(error)), []
@@ -162,7 +180,7 @@ class Calls(ABC, Generic[Result]):
         )
 
     def barrier(self, **options: Unpack[Options]) -> Result:
-        """Ends when every rank has begun it."""
+        """Ends when every rank has begun it, and after this rank's earlier collectives on the group."""
         return self._call("barrier", None, (), options)
 
     def send(self, array: Arrays, peer: int, tag: int = 0, **options: Unpack[Options]) -> Result:

@@ -1,11 +1,12 @@
 from typing import NamedTuple, Self, Unpack
 
 from . import _native
-from ._arrays import Arrays, Staged, describe, write_back
+from ._arrays import Arrays, describe
 from ._calls import Op, Options, in_place_or, prepare
-from ._closing import Closing, Membership
+from ._closing import Closing, Membership, finish_leaving
 from ._group import Group, Member
 from ._native import Stats
+from ._staging import Staged, write_back
 
 
 class Reduced(NamedTuple):
@@ -40,6 +41,7 @@ class Elastic(Closing):
         `source` names this founder the one whose state the group starts from. `steps` is the step that this
         rank's state is from, and the group counts on from its source's.
         """
+        finish_leaving()
         return cls(_native.join_elastic(None, name, min_size, source, steps))
 
     @classmethod
@@ -47,6 +49,7 @@ class Elastic(Closing):
         cls, url: str, min_size: int = 1, *, name: str | None = None, source: bool = False, steps: int = 0
     ) -> Self:
         """As `from_env`, for the hub at `url`. A newcomer should call `sync` at once."""
+        finish_leaving()
         return cls(_native.join_elastic(url, name, min_size, source, steps))
 
     @property

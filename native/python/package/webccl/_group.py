@@ -2,10 +2,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 from . import _native
-from ._arrays import Arrays, write_back
+from ._arrays import Arrays
 from ._calls import Calls, Work, prepare
-from ._closing import Closing, Membership
+from ._closing import Closing, Membership, finish_leaving
 from ._native import Stats
+from ._staging import Loans, catch_up, write_back
 
 
 class Member(NamedTuple):
@@ -45,12 +46,14 @@ class Group(Calls[Stats], Closing):
     @classmethod
     def from_env(cls, *, name: str | None = None) -> Self:
         """Joins the group that the environment names, or with nothing set, makes a group of one."""
+        finish_leaving()
         native = _native.join(None, name)
         return cls(native, Membership(native))
 
     @classmethod
     def join(cls, url: str, *, name: str | None = None) -> Self:
         """Joins the group of the hub at `url`, as any free rank."""
+        finish_leaving()
         native = _native.join(url, name)
         return cls(native, Membership(native))
 
@@ -95,7 +98,10 @@ class Group(Calls[Stats], Closing):
     ) -> Stats:
         call, staged = prepare(collective, self._place, source, target, arguments)
         stats = self._native.run(call)
-        write_back(staged)
+        if staged:
+            write_back(staged)
+        elif collective == "barrier":
+            catch_up()
         return stats
 
     def __repr__(self) -> str:
@@ -110,5 +116,7 @@ class _Background(Calls[Work]):
     def _call(
         self, collective: str, source: Arrays | None, target: Arrays | None, arguments: Mapping[str, object]
     ) -> Work:
-        call, staged = prepare(collective, self._place, source, target, arguments)
-        return Work(self._native.start(call), staged)
+        loans = Loans()
+        call, staged = prepare(collective, self._place, source, target, arguments, loans)
+        work = self._native.start(call)
+        return Work(work, loans.record(work, staged), collective == "barrier")

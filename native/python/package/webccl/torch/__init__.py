@@ -8,6 +8,7 @@ torch finds it without an import. Importing this module adds `init_method="webcc
 import torch
 import torch.distributed as dist
 
+from . import _patches
 from ._backend import Backend, group_of
 from ._hooks import bf16_hook, int8_hook
 from ._meeting import create_backend, rendezvous_by_webccl
@@ -22,6 +23,7 @@ def register() -> None:
         devices = ["cpu"] if accelerator is None else ["cpu", accelerator.type]
         dist.Backend.register_backend("webccl", create_backend, extended_api=True, devices=devices)
         dist.register_rendezvous_handler("webccl", rendezvous_by_webccl)
+        _patches.apply()
 
 
 register()

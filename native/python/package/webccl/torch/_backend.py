@@ -2,12 +2,10 @@
 
 import functools
 import math
-import sys
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
-import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch._C import _distributed_c10d as c10d
@@ -15,10 +13,12 @@ from torch.distributed import ReduceOp
 
 import webccl
 from webccl import _native
-from webccl._arrays import type_of
+from webccl._closing import aloud
 
+from ._futures import Completer
+from ._patches import as_broadcast
 from ._sparse import sum_sparse
-from ._work import Completer, Work
+from ._work import Message, Work
 
 _OPS: dict[object, webccl.Op] = {
     ReduceOp.SUM: "sum",
@@ -36,10 +36,11 @@ Item = TypeVar("Item")
 
 
 def _counted(collective: Callable[..., Work | None]) -> Callable[..., Work | None]:
-    """Makes bad arguments a refused call, so that this rank's next call cannot pass for it."""
+    """Counts a collective. Bad arguments make a refused one, so it is never matched with a later call."""
 
     @functools.wraps(collective)
     def counted(backend: "Backend", *arguments: Any) -> Work | None:
+        backend.collectives += 1
         try:
             return collective(backend, *arguments)
         except webccl.Error:
@@ -54,18 +55,23 @@ def _counted(collective: Callable[..., Work | None]) -> Callable[..., Work | Non
 class Backend(c10d.Backend):
     """torch calls these methods by name. A call that is not `asyncOp` runs on the caller's thread."""
 
-    def __init__(self, group: webccl.Group) -> None:
+    def __init__(self, group: webccl.Group, timeout: timedelta = dist.default_pg_timeout) -> None:
         super().__init__(group.rank, group.size)
         self.group = group
         self.completer = Completer()
+        self.collectives = 0
+        self.set_timeout(timeout)
 
     def getBackendName(self) -> str:
         return "webccl"
 
+    def _get_sequence_number_for_group(self) -> int:
+        """torch's debug wrapper compares it among the ranks, so messages do not count."""
+        return self.collectives
+
     def shutdown(self) -> None:
-        if self.group._membership:
-            error = sys.exception()
-            self.group._membership.leave_aloud(error if isinstance(error, KeyboardInterrupt) else None)
+        with aloud():
+            self.group.close()
         self.completer.stop()
 
     def abort(self) -> None:
@@ -73,6 +79,7 @@ class Backend(c10d.Backend):
         self.shutdown()
 
     def set_timeout(self, timeout: timedelta) -> None:
+        self.timeout = timeout
         self.group.set_deadline(timeout.total_seconds())
 
     def _calls(self, opts: Any) -> webccl.Calls[Any]:
@@ -81,17 +88,20 @@ class Backend(c10d.Backend):
     def _work(self, outputs: Tensors, *calls: webccl.Work | webccl.Stats) -> Work | None:
         if calls and isinstance(calls[0], webccl.Stats):
             return None
-        return Work(calls, outputs, self.completer)  # type: ignore[arg-type]
+        return Work(calls, outputs, self.timeout, self.completer)  # type: ignore[arg-type]
 
     @_counted
     def allreduce(self, tensors: Tensors, opts: Any) -> Work | None:
         tensor = _only(tensors)
         if tensor.is_sparse:
-            return self.allreduce_sparse(tensors, opts)
+            return self._sum_sparse(tensors, opts)
         return self._work(tensors, self._calls(opts).all_reduce(tensor, **_reduction(opts)))
 
     @_counted
     def allreduce_sparse(self, tensors: Tensors, opts: Any) -> Work | None:
+        return self._sum_sparse(tensors, opts)
+
+    def _sum_sparse(self, tensors: Tensors, opts: Any) -> Work | None:
         if _reduction(opts) != {"op": "sum"}:
             raise ValueError("sparse tensors can only be summed")
         sum_sparse(self.group, _only(tensors))
@@ -113,50 +123,47 @@ class Backend(c10d.Backend):
 
     @_counted
     def broadcast(self, tensors: Tensors, opts: Any) -> Work | None:
-        return self._work(tensors, self._calls(opts).broadcast(_plain(_only(tensors)), opts.rootRank))
+        return self._work(tensors, self._calls(opts).broadcast(as_broadcast(_only(tensors)), opts.rootRank))
 
     @_counted
     def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any) -> Work | None:
-        shares, counts = _shares(_only(outputs))
-        return self._work(
-            outputs[0], self._calls(opts).all_gather(_plain(_only(inputs)), shares, counts=counts)
-        )
+        shares = _only(outputs)
+        counts = _lengths(shares)
+        return self._work(outputs[0], self._calls(opts).all_gather(_only(inputs), shares, counts=counts))
 
     @_counted
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work | None:
-        return self._work([output], self._calls(opts).all_gather(_plain(input), _plain(output)))
+        return self._work([output], self._calls(opts).all_gather(input, output))
 
     @_counted
     def allgather_coalesced(self, outputs: list[Tensors], inputs: Tensors, opts: Any) -> Work | None:
         flat = [tensor for tensors in outputs for tensor in tensors]
         if [tensor.numel() for tensor in flat] != [tensor.numel() for tensor in inputs] * self.group.size:
             raise ValueError("each rank's list of outputs must have the sizes of the inputs")
-        return self._work(flat, self._calls(opts).all_gather(_shares(inputs)[0], _shares(flat)[0]))
+        return self._work(flat, self._calls(opts).all_gather(inputs, flat))
 
     @_counted
     def all_gather_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work | None:
         calls, pairs = self._calls(opts), zip(inputs, outputs, strict=True)
-        return self._work(
-            outputs, *(calls.all_gather(_plain(input), _plain(output)) for input, output in pairs)
-        )
+        return self._work(outputs, *(calls.all_gather(*pair) for pair in pairs))
 
     @_counted
     def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any) -> Work | None:
         own = outputs[0] if outputs else []
-        shares, counts = _shares(own)
         return self._work(
-            own, self._calls(opts).gather(_plain(_only(inputs)), shares, opts.rootRank, counts=counts)
+            own, self._calls(opts).gather(_only(inputs), own, opts.rootRank, counts=_lengths(own))
         )
 
     @_counted
     def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> Work | None:
-        return self._work([output], self._calls(opts).gather(_plain(input), _plain(output), opts.rootRank))
+        return self._work([output], self._calls(opts).gather(input, output, opts.rootRank))
 
     @_counted
     def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any) -> Work | None:
-        shares, counts = _shares(inputs[0] if inputs else [])
+        shares = inputs[0] if inputs else []
+        counts = _lengths(shares)
         return self._work(
-            outputs, self._calls(opts).scatter(shares, _plain(_only(outputs)), opts.rootRank, counts=counts)
+            outputs, self._calls(opts).scatter(shares, _only(outputs), opts.rootRank, counts=counts)
         )
 
     @_counted
@@ -179,21 +186,20 @@ class Backend(c10d.Backend):
 
     @_counted
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work | None:
-        (sent, counts), (received, receive_counts) = _shares(inputs), _shares(outputs)
+        counts, receive_counts = _lengths(inputs), _lengths(outputs)
         return self._work(
             outputs,
-            self._calls(opts).all_to_all(sent, received, counts=counts, receive_counts=receive_counts),
+            self._calls(opts).all_to_all(inputs, outputs, counts=counts, receive_counts=receive_counts),
         )
 
     @_counted
     def all_to_all_single(
         self, output: Tensor, input: Tensor, output_rows: list[int], input_rows: list[int], opts: Any
     ) -> Work | None:
-        sent, received = _plain(input), _plain(output)
-        counts, receive_counts = self._counts(sent, input_rows), self._counts(received, output_rows)
+        counts, receive_counts = self._counts(input, input_rows), self._counts(output, output_rows)
         return self._work(
             [output],
-            self._calls(opts).all_to_all(sent, received, counts=counts, receive_counts=receive_counts),
+            self._calls(opts).all_to_all(input, output, counts=counts, receive_counts=receive_counts),
         )
 
     def _counts(self, tensor: Tensor, rows: list[int]) -> list[int]:
@@ -202,6 +208,7 @@ class Backend(c10d.Backend):
             raise ValueError(f"all-to-all cannot divide {len(tensor)} rows among {size} ranks")
         return [count * row for count in rows or [len(tensor) // size] * size]
 
+    @_counted
     def barrier(self, opts: Any) -> Work | None:
         return self._work([], self._calls(opts).barrier(deadline=_deadline(opts)))
 
@@ -209,10 +216,12 @@ class Backend(c10d.Backend):
         self.group.barrier(deadline=_deadline(opts))
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
-        return Work([self.group.background.send(_plain(_only(tensors)), peer, tag)], tensors, None)
+        call = self.group.background.send(_only(tensors), peer, tag, deadline=math.inf)
+        return Message(call, tensors, self.timeout)
 
     def recv(self, tensors: Tensors, peer: int | None, tag: int) -> Work:
-        return Work([self.group.background.receive(_plain(_only(tensors)), peer, tag)], tensors, None)
+        call = self.group.background.receive(_only(tensors), peer, tag, deadline=math.inf)
+        return Message(call, tensors, self.timeout)
 
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
         return self.recv(tensors, None, tag)
@@ -258,14 +267,6 @@ def _reduction(opts: Any) -> dict[str, Any]:
     return {"op": _OPS[kind]}
 
 
-def _plain(tensor: Tensor) -> Tensor:
-    """A view that webccl can move, also of the types that it cannot reduce."""
-    if type_of(tensor.dtype):
-        return tensor
-    return torch.view_as_real(tensor) if tensor.is_complex() else tensor.view(torch.uint8)
-
-
-def _shares(tensors: Tensors) -> tuple[Tensors, list[int] | None]:
-    """A list with a tensor for each rank, and their counts."""
-    shares = [_plain(tensor) for tensor in tensors]
-    return shares, [share.numel() for share in shares] or None
+def _lengths(shares: Tensors) -> list[int] | None:
+    """The counts of a list that has a tensor for each rank."""
+    return [share.numel() for share in shares] or None

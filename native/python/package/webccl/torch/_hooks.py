@@ -7,7 +7,8 @@ from torch.futures import Future
 import webccl
 
 from ._backend import require_backend
-from ._work import future_of
+from ._futures import Completion
+from ._sparse import sum_sparse
 
 
 def bf16_hook(process_group: dist.ProcessGroup | None, bucket: dist.GradBucket) -> Future[torch.Tensor]:
@@ -24,5 +25,9 @@ def _average(
     process_group: dist.ProcessGroup | None, bucket: dist.GradBucket, wire: webccl.Wire
 ) -> Future[torch.Tensor]:
     backend, gradients = require_backend(process_group), bucket.buffer()
+    if gradients.is_sparse:
+        # They are small already, and travel as they are.
+        sum_sparse(backend.group, gradients)
+        return Completion([], gradients.div_(backend.group.size), backend.completer).future
     call = backend.group.background.all_reduce(gradients, "avg", wire=wire)
-    return future_of([call], gradients, backend.completer)
+    return Completion([call], gradients, backend.completer).future

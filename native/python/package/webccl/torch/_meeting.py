@@ -14,12 +14,17 @@ from webccl._closing import Membership
 
 from ._backend import Backend, backend_of
 
+_NO_HUB = "rank 0 cannot start the hub: "
+
 # A group that `webccl://` has joined, and that torch has yet to ask for.
 _joined: list[Group] = []
 
 
 def rendezvous_by_webccl(url: str, **_: object) -> Iterator[tuple[dist.Store, int, int]]:
     """`init_method="webccl://"`: meets as `Group.from_env` does. The store is this process's alone."""
+    if dist.get_debug_level() == dist.DebugLevel.DETAIL:
+        # At that level torch checks calls over Gloo, which could never meet. webccl checks them itself.
+        dist.set_debug_level(dist.DebugLevel.INFO)
     group = Group.from_env()
     _joined.append(group)
     yield dist.HashStore(), group.rank, group.size
@@ -34,8 +39,9 @@ def create_backend(options: Any, _: object) -> Backend:
     else:
         native = _meet(options.store, options.group_rank, options.group_size, seconds)
         group = Group(native, Membership(native))
-    group.set_deadline(seconds)
-    return Backend(group)
+    # On Gloo, a receive whose message never comes fails nothing but its own `wait`.
+    group._native.let_receives_lapse()
+    return Backend(group, options.timeout)
 
 
 def _meet(store: dist.Store, rank: int, size: int, seconds: float) -> _native.Group:
@@ -43,6 +49,8 @@ def _meet(store: dist.Store, rank: int, size: int, seconds: float) -> _native.Gr
     if rank > 0:
         store.set(f"machine/{rank}", _native.machine())
         [invitation] = _take(store, {0: f"hub/{rank}"}, seconds)
+        if invitation.startswith(_NO_HUB):
+            raise _setup_error(invitation)
         address, job = invitation.split()
         return _native.visit(address, job, rank, size, seconds)
 
@@ -50,11 +58,28 @@ def _meet(store: dist.Store, rank: int, size: int, seconds: float) -> _native.Gr
     machines = _take(store, {guest: f"machine/{guest}" for guest in guests}, seconds)
     is_spread = any(machine != _native.machine() for machine in machines)
 
-    def publish(address: str) -> None:
-        for guest in guests:
-            store.set(f"hub/{guest}", f"{address} {job}")
+    uninvited = [f"hub/{guest}" for guest in guests]
 
-    return _native.host(_own_name(store) if is_spread else "127.0.0.1", job, size, seconds, publish)
+    def publish(address: str) -> None:
+        while uninvited:
+            store.set(uninvited.pop(), f"{address} {job}")
+
+    try:
+        return _native.host(_own_name(store) if is_spread else "127.0.0.1", job, size, seconds, publish)
+    except Exception as error:
+        for key in uninvited:
+            store.set(key, f"{_NO_HUB}{error}")
+        # The store may live in this process, which is about to end.
+        end = time.monotonic() + 1
+        while time.monotonic() < end and any(store.check([key]) for key in uninvited):
+            time.sleep(0.01)
+        raise
+
+
+def _setup_error(message: str) -> _native.Error:
+    error = _native.Error(message)
+    error.kind = "Setup"
+    return error
 
 
 def _take(store: dist.Store, keys: dict[int, str], seconds: float) -> list[str]:
