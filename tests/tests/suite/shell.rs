@@ -44,8 +44,10 @@ fn limited(limit: &str, program: &str, arguments: &str) -> Command {
 
 #[test]
 fn a_launcher_that_runs_out_of_open_files_says_so() {
-    let launch = |limit| run(&mut limited(limit, &binary(), "run -n 15 -- \"$0\" bench barrier"));
-    for limit in ["-n 64", "-n 32"] {
+    // Ranks that are slow to start let the launcher make all its pipes, so that the hub's sockets run out.
+    let arguments = "run -n 15 -- sh -c 'sleep 1; exec \"$0\" bench barrier' \"$0\"";
+    let launch = |limit| run(&mut limited(limit, &binary(), arguments));
+    for limit in ["-n 70", "-n 64", "-n 32"] {
         assert!(!launch(limit).failed_with(&["open files"]).stderr.contains("does not answer"));
     }
     launch("-S -n 32").succeeded();

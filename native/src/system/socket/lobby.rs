@@ -61,6 +61,7 @@ impl Lobby {
                     match self.strangers.front() {
                         Some((since, _)) if since.elapsed() > LEAST_STAY => drop(self.strangers.pop_front()),
                         Some(_) => {}
+                        None if !self.has_caller() => {}
                         None if tries_without_files == MOST_TRIES => return Err(OutOfFiles),
                         None => tries_without_files += 1,
                     }
@@ -84,6 +85,17 @@ impl Lobby {
         let (sender, stay) = oneshot::channel();
         self.strangers.push_back((Instant::now(), sender));
         Ok((stream, Stay(stay)))
+    }
+
+    /// At the limit of open files, accepting fails even if nobody is there.
+    fn has_caller(&self) -> bool {
+        #[cfg(unix)]
+        {
+            use rustix::event::{PollFd, PollFlags, Timespec, poll};
+            poll(&mut [PollFd::new(&self.listener, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
+        }
+        #[cfg(not(unix))]
+        true
     }
 }
 
