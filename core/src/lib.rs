@@ -28,10 +28,11 @@ pub use call::{CallId, Collective, Outcome, ReducedOn, Request, Stats};
 pub use driver::{Closing, Driver, Links, Turn};
 pub use error::{Error, Result};
 pub use meter::{Clock, Waits};
-pub use node::{Action, LinkKind, Node};
+pub use node::{Action, Node};
 pub use order::{Claim, Order};
 pub use signature::Signature;
 pub use team::Team;
+pub use wire::LinkKind;
 
 /// A participant's number in its group, from 0.
 pub type Rank = usize;

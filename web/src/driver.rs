@@ -19,7 +19,7 @@ use webccl_core::membership::TICK;
 use webccl_core::memory::Buffers;
 use webccl_core::plan::{Figures, Preferences};
 use webccl_core::wire::handshake::{self, Credentials, LinkId, Purpose};
-use webccl_core::wire::{Address, FromHub, Joining, MAX_CONTROL, MAX_FRAME, ToHub, decode, encode};
+use webccl_core::wire::{Address, FromHub, Joining, MAX_CONTROL, MAX_FRAME, Route, ToHub, decode, encode};
 use webccl_core::{Action, CallId, Closing, Error, Node, Order, Outcome, ReducedOn, Result, Turn};
 
 use crate::inbox::Inbox;
@@ -189,8 +189,8 @@ impl Shared {
                 Action::Tell(message) => {
                     control.iter().for_each(|control| control.send_text(&encode(&message)))
                 }
-                Action::Dial { link, url } => {
-                    link_tasks.push(Task::spawn(Box::pin(self.clone().serve_link(link, url))))
+                Action::Dial { link, route, url } => {
+                    link_tasks.push(Task::spawn(Box::pin(self.clone().serve_link(link, route, url))))
                 }
                 Action::Notice(line) => console::warn_1(&line.into()),
             }
@@ -276,7 +276,7 @@ impl Shared {
         }
     }
 
-    async fn serve_link(self: Rc<Self>, link: LinkId, url: Option<String>) {
+    async fn serve_link(self: Rc<Self>, link: LinkId, route: Route, url: Option<String>) {
         let Some((hub, dialler)) = &self.hub else { return };
         let dial = async {
             let patience = if url.is_some() { RANK_PATIENCE } else { handshake::TIMEOUT };
@@ -290,7 +290,7 @@ impl Shared {
         };
         self.turn(None, &mut |node, turn| {
             turn.links.open(link.to, socket.clone());
-            node.linked(link.to);
+            node.linked(link.to, route.socket_kind());
         });
         let mut frame = Vec::new();
         loop {

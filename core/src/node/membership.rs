@@ -29,7 +29,10 @@ impl Node {
             }
             FromHub::Ended(error) => self.end(error),
             _ if self.phase == Phase::Joining => {}
-            FromHub::Summon { peer, route, tried } => self.link(peer, route, tried, false),
+            FromHub::Summon { .. } if self.failure.is_some() => {}
+            FromHub::Summon { peer, route, tried } => {
+                self.router.summoned(&self.group, peer, route, tried, &mut self.actions)
+            }
             FromHub::Audit { peer, sent, is_answer } => self.audited(peer, sent, is_answer),
             FromHub::Ask { team, number } => {
                 if !self.report(team, number, None) {

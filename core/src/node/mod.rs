@@ -1,7 +1,9 @@
 //! One rank's whole state, as its driver sees it. This file has its calls.
 
+mod action;
 mod links;
 mod membership;
+mod router;
 mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -9,32 +11,18 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use self::links::Link;
-pub use self::links::LinkKind;
+pub use self::action::Action;
+use self::router::Router;
 use crate::executor::{Executor, Fault, Leaver, Ordering, Planned};
 use crate::membership::HubConfig;
 use crate::memory::{Buffers, OwnedBuffers};
 use crate::meter::Meter;
 use crate::plan::{Choices, Measurement, Network, Planner, Routes};
-use crate::wire::handshake::LinkId;
 use crate::wire::{Answer, Entry, Joining, Member, ToHub, Welcome};
 use crate::{
     CallId, Clock, Collective, Error, Links, Order, Outcome, Rank, ReducedOn, Request, Result, Team, Turn,
     Waits,
 };
-
-/// What a node wants its driver to do.
-#[derive(Debug)]
-pub enum Action {
-    /// Send this to the hub.
-    Tell(ToHub),
-    /// Open a link at a rank's URL, or with none, through the hub. Unless the epoch has passed by then,
-    /// follow with [`Node::linked`] or [`Node::dial_failed`].
-    #[allow(missing_docs)]
-    Dial { link: LinkId, url: Option<String> },
-    /// Show this line to the user.
-    Notice(String),
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -76,7 +64,7 @@ pub struct Node {
     /// Those who wait for the hub.
     hub_wakers: Vec<Waker>,
     actions: VecDeque<Action>,
-    links: BTreeMap<Rank, Link>,
+    router: Router,
     /// Calls that the hub has asked about, and that this rank has yet to make.
     asked: BTreeSet<(u64, u64)>,
     /// The ranks that have left, and those of them that this rank has yet to release.
@@ -145,7 +133,7 @@ impl Node {
             watchers: BTreeMap::new(),
             hub_wakers: Vec::new(),
             actions: VecDeque::new(),
-            links: BTreeMap::new(),
+            router: Router::default(),
             asked: BTreeSet::new(),
             leavers: BTreeMap::new(),
             held: Vec::new(),
@@ -398,7 +386,9 @@ impl Node {
         }
         self.hand_out();
         while let Some(peer) = self.executor.wanted.pop() {
-            self.link(peer, 0, Vec::new(), true);
+            if self.failure.is_none() {
+                self.router.want(&self.group, peer, &mut self.actions);
+            }
         }
         if moved {
             self.quiet_ticks = 0;

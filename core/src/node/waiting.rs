@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::links::AUDIT;
+use super::router::AUDIT;
 use super::{Action, Node, Phase};
 use crate::error::name_ranks;
 use crate::executor::Call;
@@ -125,7 +125,7 @@ impl Node {
             });
         if let Some(calls) = obstacles.filter(|calls| !calls.is_empty()) {
             let held = self.executor.held_collectives().take(MOST_HELD).collect();
-            let frames = self.links.keys().map(|&peer| (peer, self.executor.frames(peer))).collect();
+            let frames = self.router.peers().map(|peer| (peer, self.executor.frames(peer))).collect();
             self.tell(ToHub::Blocked(Blocked { ticks: self.quiet_ticks, calls, held, frames }));
         }
         if let Some(line) = wrong_tag {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::route::Route;
 use crate::plan::Preferences;
 use crate::{Error, Rank, Signature};
 
@@ -77,7 +78,7 @@ pub struct Welcome {
     pub epoch: u32,
     pub entries: Arc<[Entry]>,
     /// Peers to which the earlier routes have failed before, each with the route to start at.
-    pub routes: Vec<(Rank, u8)>,
+    pub routes: Vec<(Rank, Route)>,
     pub preferences: Preferences,
     /// The rank in whose process the hub runs.
     pub hub_inside: Option<Rank>,
@@ -203,7 +204,7 @@ pub enum ToHub {
     /// Tells `peer` that the link between them is wanted by this route, after what was `tried`.
     Summon {
         peer: Rank,
-        route: u8,
+        route: Route,
         tried: Vec<String>,
     },
     /// Tells `peer` how many frames should have reached it.
@@ -256,7 +257,7 @@ pub enum FromHub {
     Welcome(Welcome),
     Summon {
         peer: Rank,
-        route: u8,
+        route: Route,
         tried: Vec<String>,
     },
     Audit {

@@ -4,6 +4,7 @@ mod address;
 mod control;
 mod frame;
 pub mod handshake;
+mod route;
 
 pub use address::{Address, is_loopback};
 pub use control::{
@@ -11,15 +12,12 @@ pub use control::{
     Tally, ToHub, Wait, Welcome,
 };
 pub(crate) use frame::{Form, Header, Key, Kind};
+pub use route::{LinkKind, Route};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// Changes whenever ranks of two builds could no longer work together.
 const VERSION: u32 = 3;
-
-/// A link's routes are tried in order: the higher rank dials on loopback, the lower one does, then each dials the
-/// other's network address. The last is the hub, which both dial.
-pub(crate) const RELAY: u8 = 4;
 
 /// The bytes before a frame's payload.
 pub const HEADER_LEN: usize = size_of::<Header>();

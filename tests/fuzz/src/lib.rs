@@ -103,7 +103,7 @@ impl Group {
         while let Some(action) = node.poll_action() {
             match action {
                 Action::Tell(message) => self.texts.push_back((index, true, encode(&message).into())),
-                Action::Dial { link, .. } => node.linked(link.to),
+                Action::Dial { link, route, .. } => node.linked(link.to, route.socket_kind()),
                 Action::Notice(_) => {}
             }
         }

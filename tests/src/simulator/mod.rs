@@ -390,9 +390,9 @@ impl Simulator {
             match action {
                 Action::Tell(message) => self.world.control(process, Event::ToHub(process, Some(message))),
                 Action::Notice(line) => self.notices.push(line),
-                Action::Dial { link, .. } => {
+                Action::Dial { link, route, .. } => {
                     self.dialled[process] += 1;
-                    node.linked(link.to)
+                    node.linked(link.to, route.socket_kind())
                 }
             }
         }

@@ -12,7 +12,7 @@ use self::deadlock::Blockages;
 use self::gates::Gate;
 use super::survey::Survey;
 use super::{TICK, is_overdue, is_worth_a_line, ticks};
-use crate::wire::{Answer, Calls, FromHub, Joining, RELAY, ToHub, Wait};
+use crate::wire::{Answer, Calls, FromHub, Joining, Route, ToHub, Wait};
 use crate::{Error, MAX_RANKS, Rank};
 
 /// Ticks for which a broken link waits for news of a lost rank, which would explain it.
@@ -68,7 +68,7 @@ struct Guest {
     has_state: bool,
     broken_links: u32,
     /// The route that each peer's link has come to, where that is not the first.
-    routes: BTreeMap<Seat, u8>,
+    routes: BTreeMap<Seat, Route>,
     /// After it has said farewell, the ranks that have yet to release it.
     held_by: Option<BTreeSet<Rank>>,
     /// Ticks for which it has waited to be admitted, or to be released.
@@ -220,7 +220,7 @@ impl Hub {
         };
         let (breaks, rank) = [one, other].map(count).into_iter().max()??;
         if breaks > 1 {
-            self.remember_route(one, other, RELAY);
+            self.remember_route(one, other, Route::Relay);
         }
         (breaks > MOST_BROKEN_LINKS).then_some(rank)
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Gate, Guest, Hub, Seat};
 use crate::membership::{TICK, is_worth_a_line};
 use crate::plan::Preferences;
-use crate::wire::{Entry, FromHub, Joining, Member, Wait, Welcome};
+use crate::wire::{Entry, FromHub, Joining, Member, Route, Wait, Welcome};
 use crate::{Error, MAX_RANKS, Rank};
 
 impl Hub {
@@ -226,7 +226,7 @@ impl Hub {
     }
 
     /// Spares later epochs the wait for a firewall that stays silent.
-    pub(super) fn remember_route(&mut self, one: Rank, other: Rank, route: u8) {
+    pub(super) fn remember_route(&mut self, one: Rank, other: Rank, route: Route) {
         for (rank, peer) in [(one, other), (other, one)] {
             if let Some((peer, guest)) = self.seats.get(peer).copied().zip(self.guest(rank)) {
                 guest.routes.insert(peer, route);

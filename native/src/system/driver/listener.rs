@@ -8,7 +8,7 @@ use hyper::StatusCode;
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request, Response};
 use webccl_core::wire::handshake::{self, LinkId, Purpose, TextSocket};
-use webccl_core::wire::{Contact, encode};
+use webccl_core::wire::{Contact, LinkKind, encode};
 
 use super::link::Mapping;
 use super::network::Network;
@@ -24,7 +24,8 @@ pub fn listen(network: &Arc<Network>, own_ip: IpAddr) -> io::Result<Contact> {
         // another listener at the same address is turned away.
         let path = format!("/{}/", hex::encode(socket::random()));
         let url = format!("ws{}://{}{path}", if identity.is_some() { "s" } else { "" }, lobby.address()?);
-        tokio::spawn(Arc::new(Listener { network: network.clone(), path, identity }).serve(lobby));
+        let kind = if ip.is_loopback() { LinkKind::Loopback } else { LinkKind::Network };
+        tokio::spawn(Arc::new(Listener { network: network.clone(), path, identity, kind }).serve(lobby));
         io::Result::Ok(url)
     };
     if own_ip.is_loopback() {
@@ -44,6 +45,7 @@ pub fn listen(network: &Arc<Network>, own_ip: IpAddr) -> io::Result<Contact> {
 struct Listener {
     network: Arc<Network>,
     path: String,
+    kind: LinkKind,
     identity: Option<Identity>,
 }
 
@@ -59,7 +61,7 @@ impl Listener {
             tokio::spawn(async move {
                 match stay.greet(listener.admit(stream)).await {
                     Ok((link, connection, mapping)) => {
-                        listener.network.linked(link.reversed(), connection, mapping)
+                        listener.network.linked(link.reversed(), listener.kind, connection, mapping)
                     }
                     Err(cause) => tracing::debug!("dropped a stray connection: {cause}"),
                 }

@@ -20,7 +20,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use webccl_core::memory::Buffers;
 use webccl_core::wire::Joining;
 use webccl_core::wire::handshake::{Credentials, LinkId};
-use webccl_core::{Action, CallId, Closing, Driver as _, Node, Order, Outcome, Turn};
+use webccl_core::{Action, CallId, Closing, Driver as _, LinkKind, Node, Order, Outcome, Turn};
 
 use self::link::{Link, Links};
 use self::network::{Event, Network, Notify};
@@ -84,7 +84,7 @@ struct State {
     node: Node,
     links: Links,
     /// Links from ranks that have heard of the next epoch before this one has.
-    early_links: Vec<(LinkId, Link)>,
+    early_links: Vec<(LinkId, LinkKind, Link)>,
     events: mpsc::Receiver<Event>,
     /// To the network thread, which ends when this is gone.
     actions: Option<UnboundedSender<Action>>,
@@ -284,7 +284,7 @@ impl State {
             match event {
                 Event::Hub(message) => node.hear(message),
                 Event::HubLost(cause) => node.hub_lost(cause),
-                Event::Linked(link, connection) => early_links.push((link, connection)),
+                Event::Linked(link, kind, connection) => early_links.push((link, kind, connection)),
                 Event::DialFailed(link, cause) if link.epoch == epoch => node.dial_failed(link.to, cause),
                 Event::DialFailed(..) => {}
                 // Ticks that piled up behind a long kernel say nothing about the other ranks.
@@ -300,9 +300,9 @@ impl State {
                     node.group().ranks_here() > thread::available_parallelism().map_or(1, usize::from);
             }
             let (epoch, size) = (node.group().epoch, node.group().entries.len());
-            for (link, connection) in early_links.extract_if(.., |(link, _)| link.epoch <= epoch) {
+            for (link, kind, connection) in early_links.extract_if(.., |(link, ..)| link.epoch <= epoch) {
                 if (link.epoch, link.from) == (epoch, node.rank()) && link.to < size {
-                    links.open(node, link.to, connection);
+                    links.open(node, link.to, kind, connection);
                 }
             }
         }

@@ -15,7 +15,7 @@ use webccl_core::wire::handshake::{self, LinkId, Purpose, TextSocket};
 use webccl_core::wire::{
     Address, FromHub, Joining, MAX_CONTROL, ToHub, Welcome, decode, encode, is_loopback,
 };
-use webccl_core::{Action, Error};
+use webccl_core::{Action, Error, LinkKind};
 
 use super::link::{Link, Mapping};
 use super::listener::listen;
@@ -33,7 +33,7 @@ const MOST_HANG_UPS: u32 = 3;
 pub enum Event {
     Hub(FromHub),
     HubLost(String),
-    Linked(LinkId, Link),
+    Linked(LinkId, LinkKind, Link),
     DialFailed(LinkId, String),
     Tick,
 }
@@ -213,8 +213,8 @@ impl Network {
                 }
                 action = actions.recv() => match action.ok_or("the group was closed")? {
                     Action::Tell(message) => Some(message),
-                    Action::Dial { link, url } => {
-                        dials.spawn(self.clone().dial(link, url, ring_bytes));
+                    Action::Dial { link, route, url } => {
+                        dials.spawn(self.clone().dial(link, route.socket_kind(), url, ring_bytes));
                         None
                     }
                     Action::Notice(_) => None,
@@ -227,7 +227,13 @@ impl Network {
         }
     }
 
-    async fn dial(self: Arc<Self>, link: LinkId, url: Option<String>, ring_bytes: Option<usize>) {
+    async fn dial(
+        self: Arc<Self>,
+        link: LinkId,
+        kind: LinkKind,
+        url: Option<String>,
+        ring_bytes: Option<usize>,
+    ) {
         let dialled = async {
             let address = url.as_ref().map_or(Ok(self.hub.clone()), |url| url.parse())?;
             let patience = if url.is_some() { RANK_PATIENCE } else { handshake::TIMEOUT };
@@ -246,16 +252,23 @@ impl Network {
             open.await.map_err(|cause: String| format!("{}: {cause}", address.authority()))
         };
         match dialled.await {
-            Ok((connection, mapping)) => self.linked(link, connection, mapping),
+            Ok((connection, mapping)) => self.linked(link, kind, connection, mapping),
             Err(cause) => (self.notify)(Event::DialFailed(link, cause)),
         }
     }
 
     /// Hands a link over to whoever runs the node.
-    pub fn linked(&self, id: LinkId, connection: Connection<Stream>, mapping: Option<Mapping>) {
+    pub fn linked(
+        &self,
+        id: LinkId,
+        kind: LinkKind,
+        connection: Connection<Stream>,
+        mapping: Option<Mapping>,
+    ) {
         tracing::debug!(?id, is_shared = mapping.is_some(), "linked");
+        let kind = if mapping.is_some() { LinkKind::SharedMemory } else { kind };
         (self.notify)(match Link::new(connection, mapping) {
-            Ok(link) => Event::Linked(id, link),
+            Ok(link) => Event::Linked(id, kind, link),
             Err(error) => Event::DialFailed(id, error.to_string()),
         });
     }

@@ -12,7 +12,7 @@ use std::mem::take;
 
 use mio::{Events, Interest, Registry, Token};
 use smallvec::SmallVec;
-use webccl_core::{Node, Rank, Turn};
+use webccl_core::{LinkKind, Node, Rank, Turn};
 
 pub use self::mapping::Mapping;
 use self::pipe::Pipe;
@@ -91,15 +91,12 @@ impl Links {
         &mut self.by_rank[peer]
     }
 
-    pub fn open(&mut self, node: &mut Node, peer: Rank, mut link: Link) {
+    pub fn open(&mut self, node: &mut Node, peer: Rank, kind: LinkKind, mut link: Link) {
         let Link::Unopened(frames) = self.link(peer) else {
             return node.link_lost(peer, "it opened a second link".into());
         };
         frames.iter().for_each(|frame| link.send(frame, &[]));
-        node.linked(peer);
-        if matches!(link, Link::Shared(_)) {
-            node.shared(peer);
-        }
+        node.linked(peer, kind);
         self.by_rank[peer] = link;
         self.peers.push(peer);
     }
