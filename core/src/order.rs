@@ -33,7 +33,8 @@ struct Entry {
     /// The claim that it waits for, and the claims that wait for it.
     blocker: Option<u64>,
     waiters: Vec<u64>,
-    waker: Option<Waker>,
+    /// Of its held calls.
+    wakers: Vec<Waker>,
 }
 
 /// A call's place in the order. The place is given up when this is dropped.
@@ -55,7 +56,7 @@ impl Order {
         claims.index_alone();
         claims.last_ticket += 1;
         let ticket = claims.last_ticket;
-        let entry = Entry { usage, awaits_receiver, blocker: None, waiters: Vec::new(), waker: None };
+        let entry = Entry { usage, awaits_receiver, blocker: None, waiters: Vec::new(), wakers: Vec::new() };
         claims.entries.insert(ticket, entry);
         claims.alone = Some(ticket);
         let was_held = claims.entries.len() > 1 && {
@@ -113,7 +114,7 @@ impl Claims {
         let mut wakers = Vec::new();
         for waiter in self.entries.remove(&ticket).into_iter().flat_map(|entry| entry.waiters) {
             if self.entries.contains_key(&waiter) && !self.find_blocker(waiter) {
-                wakers.extend(self.entries.get_mut(&waiter).and_then(|entry| entry.waker.take()));
+                self.entries.entry(waiter).and_modify(|entry| wakers.append(&mut entry.wakers));
             }
         }
         wakers
@@ -131,7 +132,7 @@ impl Claim {
         self.was_held && {
             let mut claims = self.order.lock();
             let held = claims.entries.get_mut(&self.ticket).filter(|entry| entry.blocker.is_some());
-            held.map(|entry| entry.waker = Some(waker())).is_some()
+            held.map(|entry| entry.wakers.push(waker())).is_some()
         }
     }
 

@@ -131,7 +131,8 @@ pub trait Buffers: Send {
     fn lend_all<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<usize, String>;
 
     /// Runs when the call's turn has come, before any of its memory is used. An input that is a copy of the
-    /// caller's memory is filled here, so that it has the results of earlier calls.
+    /// caller's memory is filled here, so that it has the results of earlier calls. An elastic call runs this again
+    /// at each of its steps, and the copy must then stay as it is.
     fn prepare(&mut self) -> Result<(), String> {
         Ok(())
     }

@@ -1,31 +1,56 @@
 //! Keeps a call's result apart from its input, until the group has agreed on it.
 
-use super::{Access, Buffers, Kind, Memories, Memory, Region, overlap};
+use super::{Access, Buffers, Kind, Memories, Memory, Usage, overlap};
 use crate::arithmetic::DType;
+use crate::{Claim, Node};
 
 /// The buffers of an all-or-nothing call. In place, the call writes to a copy on the host.
 pub struct Draft<'a> {
     buffers: &'a mut dyn Buffers,
     copy: Option<&'a mut [u8]>,
     is_published: bool,
+    claim: Option<&'a Claim>,
 }
 
 impl<'a> Draft<'a> {
+    /// Claims the buffers for all attempts and the copy after them, so that no other call comes in between.
+    pub fn claim_for(node: &Node, buffers: &mut dyn Buffers) -> Option<Claim> {
+        let mut memories = Memories::new();
+        let outputs = buffers.lend_all(&mut memories).ok()?..memories.len();
+        let mut usage = Usage::of(&mut memories, &(0..outputs.start), &outputs, true);
+        drop(memories);
+        buffers.originals(&mut usage.read);
+        node.claim(usage)
+    }
+
     /// Sizes `spare` to be the copy, if one is needed.
-    pub fn new(buffers: &'a mut dyn Buffers, spare: &'a mut Vec<u8>) -> Result<Self, String> {
+    pub fn new(
+        buffers: &'a mut dyn Buffers,
+        spare: &'a mut Vec<u8>,
+        claim: Option<&'a Claim>,
+    ) -> Result<Self, String> {
         let len = bytes_in_place(buffers);
         len.map_or(Ok(()), |len| resize(spare, len))?;
-        Ok(Self { buffers, copy: len.map(|_| &mut spare[..]), is_published: false })
+        Ok(Self { buffers, copy: len.map(|_| &mut spare[..]), is_published: false, claim })
     }
 
     /// The buffers for a local broadcast from `buffers` to `copy`.
-    pub(super) fn with_copy(buffers: &'a mut dyn Buffers, copy: &'a mut [u8]) -> Self {
-        Self { buffers, copy: Some(copy), is_published: false }
+    pub(super) fn with_copy(
+        buffers: &'a mut dyn Buffers,
+        copy: &'a mut [u8],
+        claim: Option<&'a Claim>,
+    ) -> Self {
+        Self { buffers, copy: Some(copy), is_published: false, claim }
     }
 
     /// The buffers for one attempt, which leaves the input as it is.
     pub fn attempt(&mut self) -> Draft<'_> {
-        Draft { buffers: self.buffers, copy: self.copy.as_deref_mut(), is_published: false }
+        Draft {
+            buffers: self.buffers,
+            copy: self.copy.as_deref_mut(),
+            is_published: false,
+            claim: self.claim,
+        }
     }
 
     /// The buffers for a local broadcast that puts the result in its place, unless it is there.
@@ -85,7 +110,7 @@ impl Buffers for Draft<'_> {
         self.buffers.prepare()
     }
 
-    fn originals(&self, into: &mut Vec<Region>) {
-        self.buffers.originals(into);
+    fn claim(&self) -> Option<&Claim> {
+        self.claim
     }
 }

@@ -4,12 +4,14 @@ use std::mem::take;
 use std::ops::Range;
 
 use super::draft::{resize, single_type};
-use super::{Access, Buffer, Copied, DeviceMemory, Draft, Memories, Memory, Region};
+use super::{Access, Buffer, Copied, DeviceMemory, Draft, Memories, Memory, Region, Usage};
 use crate::arithmetic::DType;
+use crate::{Claim, Node};
 
 /// Buffers of any types and on any devices, end to end. Each starts at a multiple of [`State::GRAIN`].
 pub struct State<'a> {
     parts: Vec<Part<'a>>,
+    claim: Option<Claim>,
 }
 
 /// One buffer of a state. As a [`Buffer`] it is only its window.
@@ -31,7 +33,7 @@ impl<'a> State<'a> {
 
     /// Takes a list apart, or says why a buffer cannot be used.
     pub fn new(buffer: &'a mut dyn Buffer) -> Result<Self, String> {
-        let mut state = Self { parts: Vec::new() };
+        let mut state = Self { parts: Vec::new(), claim: None };
         match state.add(buffer) {
             Ok(()) => Ok(state),
             Err(cause) => Err(format!("buffer {} of the state: {cause}", state.parts.len())),
@@ -54,6 +56,19 @@ impl<'a> State<'a> {
         let place = self.bytes()..self.bytes() + len * dtype.size() as u64;
         self.parts.push(Part { buffer, dtype, is_writable, place, window: 0..0, on_device: None });
         Ok(())
+    }
+
+    /// Claims the buffers for as long as it lives, so that no other call comes between two of its copies.
+    pub fn claim(&mut self, node: &Node, may_be_replaced: bool) {
+        let mut usage = Usage::default();
+        let regions = if may_be_replaced { &mut usage.written } else { &mut usage.read };
+        for part in &mut self.parts {
+            let mut memories = Memories::new();
+            if part.buffer.lend(&mut memories).is_ok() {
+                regions.extend(memories.iter_mut().flat_map(Memory::regions));
+            }
+        }
+        self.claim = node.claim(usage);
     }
 
     /// Its length, with the gaps.
@@ -90,7 +105,7 @@ impl<'a> State<'a> {
             let (own, gap) = own.split_at_mut(len as usize);
             gap.fill(0);
             rest = others;
-            drafts.push(Draft::with_copy(part, own));
+            drafts.push(Draft::with_copy(part, own, self.claim.as_ref()));
         }
         Ok(drafts)
     }

@@ -15,13 +15,13 @@ pub use self::action::Action;
 use self::router::Router;
 use crate::executor::{Executor, Fault, Leaver, Ordering, Planned};
 use crate::membership::HubConfig;
-use crate::memory::{Buffers, OwnedBuffers};
+use crate::memory::{Buffers, OwnedBuffers, Usage};
 use crate::meter::Meter;
 use crate::plan::{Choices, Measurement, Network, Planner, Routes};
 use crate::wire::{Answer, Entry, Joining, Member, ToHub, Welcome};
 use crate::{
-    CallId, Clock, Collective, Error, Links, Order, Outcome, Rank, ReducedOn, Request, Result, Team, Turn,
-    Waits,
+    CallId, Claim, Clock, Collective, Error, Links, Order, Outcome, Rank, ReducedOn, Request, Result, Team,
+    Turn, Waits,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -191,6 +191,11 @@ impl Node {
     ) -> Option<Routes> {
         (team.epoch == self.group.epoch)
             .then(|| self.executor.planner.routes(team, collective, root, choices))?
+    }
+
+    /// A place in the order for several calls that count as one, unless they can share no memory with others.
+    pub(crate) fn claim(&self, usage: Usage) -> Option<Claim> {
+        (!usage.is_empty()).then(|| self.executor.ordering.order.claim(usage, false))
     }
 
     /// Starts a call that borrows its buffers. It moves only in turns to which they are lent.

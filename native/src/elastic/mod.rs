@@ -154,6 +154,9 @@ impl Elastic {
 
     async fn try_sync(&mut self, state: &mut dyn Buffer) -> Result<Synced> {
         let (mut state, mut synced) = (State::new(state).map_err(Error::Refused)?, Synced::default());
+        let Group { driver, formed, .. } = &self.group;
+        let may_be_replaced = !self.is_level && formed.entries[formed.rank].lacks_state;
+        driver.with_node(|node| state.claim(node, may_be_replaced));
         loop {
             let (group, is_first) = (&self.group, !self.is_level && !self.group.formed.has_synced);
             let lacks_state = |rank: &Rank| !self.is_level && group.formed.entries[*rank].lacks_state;
@@ -194,12 +197,14 @@ impl Elastic {
     }
 
     async fn try_all_reduce(&mut self, request: Request, buffers: &mut dyn Buffers) -> Result<Reduced> {
+        let claim = self.group.driver.with_node(|node| Draft::claim_for(node, buffers));
         loop {
             let group = &self.group;
             if let Some(min_size) = group.formed.min_size.filter(|&min_size| group.size() < min_size) {
                 return Err(Error::TooFew { size: group.size(), min_size });
             }
-            let mut draft = Draft::new(buffers, &mut self.spare).map_err(|cause| group.quit(&cause))?;
+            let mut draft =
+                Draft::new(buffers, &mut self.spare, claim.as_ref()).map_err(|cause| group.quit(&cause))?;
             let attempt = group.call(request.clone(), draft.attempt()).await;
             if let Some((stats, _)) = group.agree(attempt, false).await? {
                 group.copy_all(draft.publish()).await?;

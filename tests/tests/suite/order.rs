@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use serde_json::json;
-use webccl::{Error, Gpu, Group, Hub, HubSettings, Op, Settings, testing};
+use webccl::{Elastic, Error, Gpu, Group, Hub, HubSettings, Op, Settings, testing};
 use webccl_tests::aliasing::{Arena, Program, Shape, groups};
 use webccl_tests::puppet::{Stage, receive_bytes, send_bytes, tell};
 use webccl_tests::simulator::{Programs, Setup};
@@ -205,4 +205,24 @@ fn a_receive_into_a_buffer_that_is_being_sent_waits_if_the_send_can_end_and_is_o
         assert!(received == vec![other as u32; 500_000]);
         send.await.unwrap();
     });
+}
+
+#[test]
+fn no_call_comes_between_the_steps_of_an_elastic_one() {
+    let hub = Hub::start(HubSettings::new(2)).unwrap();
+    let member = async |rank: usize| {
+        let mut settings = Settings::for_url(hub.url());
+        settings.rank = Some(rank);
+        let mut elastic = Elastic::with_settings(settings, 1).await.unwrap();
+        let (group, values) = (elastic.group().clone(), Arena::new(&[[1, 10][rank]; 3], None));
+        let (all, mut seen) = (|| values.run(0, 3, 1), [0_u32; 3]);
+        futures::try_join!(elastic.sync(all()), group.broadcast_local(all(), &mut seen)).unwrap();
+        assert_eq!(seen, [1; 3]);
+
+        let before = group.all_reduce(all(), Op::Sum).start();
+        futures::try_join!(elastic.all_reduce(all(), Op::Sum), group.all_reduce(all(), Op::Sum)).unwrap();
+        before.await.unwrap();
+        assert_eq!(values.read(&group).await, [8; 3]);
+    };
+    std::thread::scope(|scope| _ = [0, 1].map(|rank| scope.spawn(move || pollster::block_on(member(rank)))));
 }
