@@ -35,7 +35,7 @@ pub trait Driver: Send + Sync {
     /// Runs `work` once.
     fn visit(&self, work: &mut dyn FnMut(&mut Node));
     /// Gives the node a turn soon.
-    fn nudge(&self);
+    fn wake(&self);
     /// Moves a call on, with its buffers if it borrows them.
     fn poll_call(&self, id: CallId, lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome>;
     /// Leaves the group.
@@ -43,17 +43,17 @@ pub trait Driver: Send + Sync {
 }
 
 impl dyn Driver + '_ {
-    /// For work that needs no turn after it.
+    /// Runs `work` on the node. The caller sees to any turn that must follow.
     pub fn with_node<T>(&self, work: impl FnOnce(&mut Node) -> T) -> T {
         let (mut work, mut result) = (Some(work), None);
         self.visit(&mut |node| result = work.take().map(|work| work(node)));
         result.expect("a driver runs the work")
     }
 
-    /// For work after which the node has things to do that no call will do.
-    pub fn prompt<T>(&self, work: impl FnOnce(&mut Node) -> T) -> T {
+    /// Runs `work` on the node, and has the driver give it a turn to act on the change.
+    pub fn update<T>(&self, work: impl FnOnce(&mut Node) -> T) -> T {
         let result = self.with_node(work);
-        self.nudge();
+        self.wake();
         result
     }
 

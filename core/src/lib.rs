@@ -13,6 +13,7 @@ mod call;
 mod driver;
 mod error;
 mod executor;
+pub mod group;
 pub mod membership;
 pub mod memory;
 mod meter;

@@ -15,10 +15,8 @@
 //! Start four ranks of such a program with `webccl run -n 4 -- PROGRAM`. Calls run under any executor,
 //! and the same code compiles for wasm32.
 
-mod call;
 mod elastic;
 mod group;
-mod probe;
 mod settings;
 
 #[cfg(not(target_arch = "wasm32"))]
@@ -26,8 +24,7 @@ mod system;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
-pub use call::{Call, Failed, Pending};
-pub use elastic::{Elastic, Reduced, Synced};
+pub use elastic::Elastic;
 pub use group::{Group, Recovered};
 pub use half::{bf16, f16};
 pub use settings::Settings;
@@ -35,6 +32,7 @@ pub use settings::Settings;
 pub use system::{hub::Hub, hub::HubSettings, rendezvous::Rendezvous};
 pub use webccl_core::algorithms::Algorithm;
 pub use webccl_core::arithmetic::{CustomOp, DType, Element, Op, OpKind, Operator, View, Wire};
+pub use webccl_core::group::{Call, Failed, Pending, Reduced, Synced};
 pub use webccl_core::memory::{Buffer, Buffers, Fused, Replicas, Untyped};
 pub use webccl_core::plan::{Figures, Preferences};
 pub use webccl_core::wire::Member;

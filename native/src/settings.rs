@@ -5,13 +5,7 @@ use std::time::Duration;
 use webccl_core::Driver;
 use webccl_core::wire::Joining;
 
-use crate::{Error, MAX_RANKS, Preferences, Rank, ReducedOn, Result};
-
-/// The longest name of a rank or a machine, in bytes.
-const MAX_NAME: usize = 256;
-
-/// Leaves room to count on, in JavaScript's numbers too.
-const MAX_STEPS: u64 = 1 << 52;
+use crate::{Preferences, Rank, ReducedOn, Result};
 
 /// How a rank finds and joins its group.
 #[derive(Clone, Default)]
@@ -68,26 +62,11 @@ impl Settings {
     }
 
     pub(crate) fn start(self, min_size: Option<usize>) -> Result<Arc<dyn Driver>> {
-        let Self { rank, size, source: is_source, steps, mut preferences, .. } = self;
-        preferences.measures &= preferences.figures == Preferences::default().figures;
+        let Self { rank, size, source: is_source, steps, preferences, .. } = self;
         let [name, machine] = [&self.name, &self.machine].map(|text| text.clone().unwrap_or_default());
-        if name.len().max(machine.len()) > MAX_NAME {
-            return Err(Error::Setup(format!("a name has at most {MAX_NAME} bytes")));
-        }
-        let is_alone = self.url.is_none();
+        let has_hub = self.url.is_some();
         #[cfg(not(target_arch = "wasm32"))]
-        let is_alone = is_alone && self.rendezvous.is_none();
-        let most = if is_alone { 1 } else { MAX_RANKS };
-        if let Some(min_size) = min_size.filter(|min_size| !(1..=most).contains(min_size)) {
-            let place = if is_alone { "with no hub, a" } else { "a" };
-            return Err(Error::Setup(format!("{place} group's minimum size is 1 to {most}, not {min_size}")));
-        }
-        if min_size.is_none() && (is_source || steps > 0) {
-            return Err(Error::Setup("`source` and `steps` are for elastic groups".into()));
-        }
-        if steps > MAX_STEPS {
-            return Err(Error::Setup(format!("`steps` is at most {MAX_STEPS}, not {steps}")));
-        }
+        let has_hub = has_hub || self.rendezvous.is_some();
         let joining = Joining {
             rank,
             size,
@@ -99,6 +78,7 @@ impl Settings {
             steps,
             ..Joining::default()
         };
+        let joining = joining.checked(has_hub)?;
         #[cfg(not(target_arch = "wasm32"))]
         let driver = crate::system::driver::Driver::start(self, joining);
         #[cfg(target_arch = "wasm32")]

@@ -139,7 +139,7 @@ impl webccl_core::Driver for Driver {
         work(&mut self.0.state.borrow_mut().node);
     }
 
-    fn nudge(&self) {
+    fn wake(&self) {
         self.0.turn(None, &mut |_, _| {});
     }
 

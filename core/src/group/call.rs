@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use webccl_core::{CallId, Driver, Outcome, Team};
-
-use crate::{Algorithm, Buffers, Error, Request, Result, Stats, Wire};
+use crate::algorithms::Algorithm;
+use crate::arithmetic::Wire;
+use crate::memory::Buffers;
+use crate::{CallId, Driver, Error, Outcome, Request, Result, Stats, Team};
 
 const BEGUN: &str = "the call has begun already";
 
@@ -36,7 +37,7 @@ struct Guard<D: AsRef<dyn Driver>> {
 impl<D: AsRef<dyn Driver>> Drop for Guard<D> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
-            self.driver.as_ref().prompt(|node| node.abandon(id));
+            self.driver.as_ref().update(|node| node.abandon(id));
         }
     }
 }
@@ -87,7 +88,7 @@ impl<'g, B: Buffers> Call<'g, B> {
     {
         let Self { guard, team, request, buffers } = self;
         let (driver, request) = (guard.driver.clone(), request.expect(BEGUN));
-        let id = driver.prompt(|node| node.begin_owned(team, &request, Box::new(buffers)));
+        let id = driver.update(|node| node.begin_owned(team, &request, Box::new(buffers)));
         Pending { guard: Guard { driver, id: Some(id) }, buffers: PhantomData }
     }
 }
@@ -138,7 +139,7 @@ impl<B: Buffers + 'static> Pending<B> {
     /// Fails the group as if the call had just missed this deadline.
     #[doc(hidden)]
     pub fn time_out(&self, after: Duration) {
-        self.guard.id.into_iter().for_each(|id| self.guard.driver.prompt(|node| node.time_out(id, after)));
+        self.guard.id.into_iter().for_each(|id| self.guard.driver.update(|node| node.time_out(id, after)));
     }
 
     fn end(&mut self, outcome: Outcome) -> Poll<<Self as Future>::Output> {

@@ -1,37 +1,16 @@
 //! A group whose members come and go.
 
-mod transfer;
-
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use webccl_core::Driver;
-use webccl_core::memory::{Draft, State};
+use super::handle::Group;
+use crate::arithmetic::Operator;
+use crate::memory::{Buffer, Buffers, Draft, State};
+use crate::wire::Member;
+use crate::{Collective, Driver, Error, Rank, Request, Result, Stats};
 
-use crate::{
-    Buffer, Buffers, Collective, Error, Group, Member, Operator, Rank, Request, Result, Settings, Stats,
-};
-
-/// A group that goes on while members join, leave and fail.
-///
-/// ```
-/// use webccl::{Elastic, Op};
-///
-/// # pollster::block_on(async {
-/// let mut group = Elastic::from_env(1).await?;
-/// let mut weights = [0.0_f32; 4];
-/// while group.steps() < 100 {
-///     group.sync(&mut weights).await?; // admits newcomers, and brings them the weights
-///     let mut gradient = weights.map(|weight| weight - 1.0);
-///     group.all_reduce(&mut gradient, Op::Avg).await?;
-///     weights = std::array::from_fn(|index| weights[index] - 0.1 * gradient[index]);
-/// }
-/// group.close().await
-/// # }).unwrap();
-/// ```
-///
-/// The hub's size is the number of founders. Dropping an unfinished call takes this rank out of the group.
+/// An elastic group on any driver. `webccl::Elastic` adds the ways to join one.
 pub struct Elastic {
     group: Group,
     /// Whether a `sync` in this epoch has given every member the state.
@@ -65,7 +44,7 @@ struct InStep(Option<Arc<dyn Driver>>);
 impl Drop for InStep {
     fn drop(&mut self) {
         if let Some(driver) = &self.0 {
-            driver.prompt(|node| node.quit("it dropped an elastic call before the call had ended"));
+            driver.update(|node| node.quit("it dropped an elastic call before the call had ended"));
         }
     }
 }
@@ -80,23 +59,6 @@ impl InStep {
 }
 
 impl Elastic {
-    /// Joins the elastic group that the environment names, or with nothing set, makes a group of one.
-    pub async fn from_env(min_size: usize) -> Result<Self> {
-        Self::with_settings(Settings::from_env()?, min_size).await
-    }
-
-    /// Joins the elastic group of the hub at `url`.
-    pub async fn join(url: &str, min_size: usize) -> Result<Self> {
-        Self::with_settings(Settings::for_url(url), min_size).await
-    }
-
-    /// A founder waits for the other founders, and the largest `min_size` among them holds. A newcomer
-    /// waits until the members call [`sync`](Self::sync), and should then call it at once, as they wait for it.
-    pub async fn with_settings(settings: Settings, min_size: usize) -> Result<Self> {
-        let deadline = settings.deadline;
-        Self::on(settings.start(Some(min_size))?, deadline).await
-    }
-
     /// The elastic group of a driver's node, once this rank is in it.
     #[doc(hidden)]
     pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
@@ -104,13 +66,12 @@ impl Elastic {
         Ok(Self { is_level: false, steps: group.formed.steps, group, spare: Vec::new() })
     }
 
-    /// The present membership, for its ranks and for ordinary calls. Those are not retried: when one fails,
-    /// go on to the next elastic call, which all members must reach.
+    /// The present membership.
     pub fn group(&self) -> &Group {
         &self.group
     }
 
-    /// The all-reduces that the group has agreed on, counted on from its source's [`Settings::steps`].
+    /// The all-reduces that the group has agreed on, counted on from its source's `Settings::steps`.
     pub fn steps(&self) -> u64 {
         self.steps
     }
@@ -121,10 +82,10 @@ impl Elastic {
     }
 
     /// Admits those who wait to join, and gives them the oldest member's `state`. Other members'
-    /// is not touched. Below the minimum size it waits for newcomers. A [`Fused`](crate::Fused) list may mix
+    /// is not touched. Below the minimum size it waits for newcomers. A [`Fused`](crate::memory::Fused) list may mix
     /// types and devices here.
     ///
-    /// The first time, the founders get the state of the one that set [`Settings::source`], or else of one that
+    /// The first time, the founders get the state of the one that set `Settings::source`, or else of one that
     /// claimed rank 0. With neither, or with several sources, it fails unless those states are the same.
     pub async fn sync(&mut self, mut state: impl Buffer) -> Result<Synced> {
         InStep::through(self.group.driver.clone(), self.try_sync(&mut state)).await
@@ -163,7 +124,7 @@ impl Elastic {
             let (newcomers, holders): (Vec<_>, Vec<_>) = (0..group.size()).partition(lacks_state);
             let Some(&source) = holders.first() else {
                 let cause = "a founder that held the group's state has gone before the first sync";
-                return Err(group.driver.prompt(|node| node.drop_out(cause)));
+                return Err(group.driver.update(|node| node.drop_out(cause)));
             };
             let is_newcomer = lacks_state(&group.rank());
             if is_newcomer {
@@ -230,14 +191,10 @@ impl Group {
             Err(own @ (Error::Refused(_) | Error::Dropped(_))) => Err(own),
             Err(_) => Ok(None),
             Ok(value) => {
-                self.driver.prompt(|node| node.vote(is_sync, self.deadline));
+                self.driver.update(|node| node.vote(is_sync, self.deadline));
                 Ok(self.driver.until(|node, waker| node.poll_vote(waker)).await.map(|admits| (value, admits)))
             }
         }
-    }
-
-    fn quit(&self, cause: &str) -> Error {
-        self.driver.prompt(|node| node.quit(cause))
     }
 }
 

@@ -1,80 +1,33 @@
+//! A rank's handle to a group, with its calls.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use webccl_core::arithmetic::Kernel;
-use webccl_core::memory::Memories;
-use webccl_core::plan::{Choices, Routes};
-use webccl_core::wire::Welcome;
-use webccl_core::{Driver, Node, Team};
+use super::call::Call;
+use crate::arithmetic::{Kernel, Op, Operator};
+use crate::memory::{Buffer, Buffers, Memories};
+use crate::plan::{Choices, Preferences, Routes};
+use crate::wire::{Member, Welcome};
+use crate::{Collective, Driver, Error, LinkKind, Node, Rank, Request, Result, Team, Waits};
 
-use crate::probe::Reading;
-use crate::{
-    Buffer, Buffers, Call, Collective, Error, LinkKind, Member, Op, Operator, Preferences, Rank, Request,
-    Result, Settings, Waits,
-};
+/// What the probe found for a port: a latency in nanoseconds and a bandwidth, or zeros.
+pub type Reading = [u64; 2];
 
-/// The ranks that call collectives together, as one of them sees it.
-///
-/// A call's `buffers` are one [`Buffer`], to work in place, or an `(input, output)` pair. Where a
-/// collective has a share for each rank, a buffer in place is the whole, and this rank's share lies at
-/// its place in it. Even shares differ by one element at most, the longer ones first.
-///
-/// Dropping the last handle to a group closes it as [`Group::close`] does, blocking the thread, and
-/// prints a failure that no call has returned.
+/// A group on any driver. `webccl::Group` adds the ways to join one.
 #[derive(Clone)]
 pub struct Group {
-    pub(crate) driver: Arc<dyn Driver>,
-    pub(crate) formed: Arc<Welcome>,
-    pub(crate) deadline: Option<Duration>,
-    reading: Reading,
-    team: Arc<Team>,
-    alone: Arc<Team>,
-    is_whole: bool,
-}
-
-/// The survivors of a failure.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Recovered {
-    /// Their new group, in their old order.
-    pub group: Group,
-    /// For each old rank its new one, or `None` if it has gone.
-    pub ranks: Vec<Option<Rank>>,
+    pub(super) driver: Arc<dyn Driver>,
+    pub(super) formed: Arc<Welcome>,
+    pub(super) deadline: Option<Duration>,
+    pub(super) reading: Reading,
+    pub(super) team: Arc<Team>,
+    /// The team of local calls.
+    pub(super) alone: Arc<Team>,
+    pub(super) is_whole: bool,
 }
 
 impl Group {
-    /// Joins the group that the environment names, or with nothing set, makes a group of one.
-    pub async fn from_env() -> Result<Self> {
-        Self::with_settings(Settings::from_env()?).await
-    }
-
-    /// Joins the group of the hub at `url`, as any free rank.
-    pub async fn join(url: &str) -> Result<Self> {
-        Self::with_settings(Settings::for_url(url)).await
-    }
-
-    /// Joins a group, and waits until all its ranks have.
-    pub async fn with_settings(settings: Settings) -> Result<Self> {
-        let deadline = settings.deadline;
-        Self::on(settings.start(None)?, deadline).await
-    }
-
-    /// The group of a driver's node, once it has formed.
-    #[doc(hidden)]
-    pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
-        Self::formed(driver, deadline, Reading::default()).await
-    }
-
-    async fn formed(driver: Arc<dyn Driver>, deadline: Option<Duration>, reading: Reading) -> Result<Self> {
-        let (team, formed) = driver.until(Node::poll_formed).await?;
-        driver.with_node(Node::claim_epoch)?;
-        let alone = Arc::new(team.alone());
-        let group = Self { driver, formed: Arc::new(formed), deadline, reading, team, alone, is_whole: true };
-        // If the probe fails, so has the group, and its first call says why.
-        Ok(Self { reading: group.probe(reading).await.unwrap_or(reading), ..group })
-    }
-
     /// This rank's number, from 0.
     pub fn rank(&self) -> Rank {
         self.team.rank()
@@ -109,6 +62,12 @@ impl Group {
     /// How long this rank's calls have waited for each rank, and for the link from it, since the group formed.
     pub fn waits(&self) -> Vec<Waits> {
         self.driver.with_node(|node| self.members().iter().map(|&rank| node.waits(rank)).collect())
+    }
+
+    /// Whatever runs this rank's node.
+    #[doc(hidden)]
+    pub fn driver(&self) -> &Arc<dyn Driver> {
+        &self.driver
     }
 
     /// For the drawing on webccl's page.
@@ -221,7 +180,7 @@ impl Group {
         self.call(Request { tag, root: from.into(), ..Request::new(Collective::Receive) }, buffer)
     }
 
-    /// Combines this rank's own [`Replicas`](crate::Replicas) into `target`, on any device or the host. No
+    /// Combines this rank's own [`Replicas`](crate::memory::Replicas) into `target`, on any device or the host. No
     /// other rank takes part. One source is copied as it is, unless the operation scales it.
     pub fn reduce_local<S: Buffer, T: Buffer>(
         &self,
@@ -249,8 +208,7 @@ impl Group {
         Call::new(&self.driver, &self.alone, rooted(Collective::Broadcast, 0), buffers)
     }
 
-    /// A collective that gives each rank the sub-group of those with its `colour`, ordered by `key` and
-    /// then by rank. Sub-groups share the group's links, and a failure in one ends them all.
+    /// A collective that gives each rank the sub-group of those with its `colour`, ordered by `key`.
     pub async fn split(&self, colour: i64, key: i64) -> Result<Self> {
         let mut choices = vec![[colour, key]; self.size()];
         let stats = self.all_gather(choices.as_flattened_mut()).await?;
@@ -258,32 +216,7 @@ impl Group {
         Ok(Self { team, is_whole: false, ..self.clone() })
     }
 
-    /// After a failure, waits until each rank that is still alive has called this or closed, and gives
-    /// those who called it one new group. This handle and its sub-groups refuse all calls from then on.
-    ///
-    /// Ranks may differ on whether their last calls ended, so start again from something that all have.
-    pub async fn recover(&self) -> Result<Recovered> {
-        if !self.is_whole || self.formed.min_size.is_some() {
-            return Err(Error::Refused("only a whole group that is not elastic can recover".into()));
-        }
-        let group = self.next().await?;
-        let survivors = group.roster();
-        let ranks = self
-            .roster()
-            .iter()
-            .map(|old| survivors.binary_search_by_key(&old.id, |new| new.id).ok())
-            .collect();
-        Ok(Recovered { group, ranks })
-    }
-
-    /// The group of the next epoch.
-    pub(crate) async fn next(&self) -> Result<Self> {
-        self.driver.prompt(|node| node.regroup(&self.team, self.deadline));
-        Self::formed(self.driver.clone(), self.deadline, self.reading).await
-    }
-
-    /// The sub-group of `ranks`, in that order. Only they call this, and nothing is sent. They must all give
-    /// the same `name`: equal names and ranks make the same sub-group.
+    /// The sub-group of `ranks`, in that order. Only they call this.
     pub fn subgroup(&self, name: &str, ranks: &[Rank]) -> Result<Self> {
         let team = Arc::new(self.team.subset(name, ranks).map_err(Error::Refused)?);
         Ok(Self { team, is_whole: false, ..self.clone() })
@@ -291,7 +224,7 @@ impl Group {
 
     /// Ends the whole group, with an error that names this rank and `cause`. Returns the group's error.
     pub fn abort(&self, cause: impl fmt::Display) -> Error {
-        self.driver.prompt(|node| node.abort(&cause.to_string()))
+        self.driver.update(|node| node.abort(&cause.to_string()))
     }
 
     /// For torch, where a receive whose sender has left fails alone.
@@ -303,12 +236,10 @@ impl Group {
     /// Ends this rank's receives that have no message, which would hold up [`Group::close`].
     #[doc(hidden)]
     pub fn withdraw_receives(&self) {
-        self.driver.prompt(Node::withdraw_receives);
+        self.driver.update(Node::withdraw_receives);
     }
 
-    /// Leaves, once this rank's background calls have ended and the other ranks have finished the calls
-    /// that it took part in. Returns the group's failure, if it has one. On a sub-group it only drops
-    /// the handle.
+    /// Leaves, and returns the group's failure if it has one. On a sub-group it only drops the handle.
     pub async fn close(self) -> Result<()> {
         if !self.is_whole {
             return Ok(());

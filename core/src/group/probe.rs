@@ -6,9 +6,11 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use webccl_core::plan::{Measurement, spokesmen};
 
-use crate::{Group, Op, Rank, Result};
+use super::handle::{Group, Reading};
+use crate::arithmetic::Op;
+use crate::plan::{Measurement, spokesmen};
+use crate::{Rank, Result};
 
 const NAME: &str = "webccl probe";
 
@@ -26,9 +28,6 @@ const NEAR: Duration = Duration::from_millis(1);
 
 /// The probe opens links, which takes seconds where a firewall stays silent.
 const LEAST_DEADLINE: Duration = Duration::from_secs(10);
-
-/// A latency in nanoseconds and a bandwidth, or zeros.
-pub type Reading = [u64; 2];
 
 impl Group {
     /// Returns this rank's reading. Ports are measured again only if one has none from an earlier epoch.

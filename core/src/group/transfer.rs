@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use sha2::{Digest, Sha256};
-use webccl_core::memory::{Draft, State};
 
-use crate::{DType, Error, Group, Op, Rank, Result};
+use super::handle::Group;
+use crate::arithmetic::{DType, Op};
+use crate::memory::{Draft, State};
+use crate::{Error, Rank, Result};
 
 /// The first piece is short, as nothing is known of the links yet.
 const SHORTEST_PIECE: u64 = 16 << 10;
@@ -87,7 +89,7 @@ impl Group {
         };
         let error = Error::no_single_source(&format!("rank {first} and rank {other} have different states"));
         // Through the hub, so that all members return it or none does.
-        self.driver.prompt(|node| node.fail(error.clone()));
+        self.driver.update(|node| node.fail(error.clone()));
         Err(error)
     }
 
@@ -138,12 +140,16 @@ impl Group {
                 describe(theirs)
             )
         };
-        Err(self.driver.prompt(|node| node.drop_out(&cause)))
+        Err(self.driver.update(|node| node.drop_out(&cause)))
     }
 
     async fn read(&self, state: &mut State<'_>, window: Range<u64>, into: &mut Vec<u8>) -> Result<()> {
         into.resize((window.end - window.start) as usize, 0);
         self.copy_all(state.read(window.start, into).map_err(|cause| self.quit(&cause))?).await
+    }
+
+    pub(super) fn quit(&self, cause: &str) -> Error {
+        self.driver.update(|node| node.quit(cause))
     }
 
     /// Runs local broadcasts. A rank that cannot leaves the group.

@@ -9,7 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::route::Route;
 use crate::plan::Preferences;
-use crate::{Error, Rank, Signature};
+use crate::{Error, MAX_RANKS, Rank, Signature};
+
+/// The longest name of a rank or a machine, in bytes.
+const MAX_NAME: usize = 256;
+
+/// Leaves room to count on, in JavaScript's numbers too.
+const MAX_STEPS: u64 = 1 << 52;
 
 /// What a rank says of itself when it joins.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +38,28 @@ pub struct Joining {
     /// A tab's random key. An HTTP request with `?pulse=KEY` counts as its [`ToHub::Pong`], since Firefox
     /// stops a Worker's sockets while the page is blocked, but not its requests.
     pub pulse: Option<u64>,
+}
+
+impl Joining {
+    /// Refuses settings that make no sense, and keeps figures that the user has given from being measured.
+    pub fn checked(mut self, has_hub: bool) -> Result<Self, Error> {
+        self.preferences.measures &= self.preferences.figures == Preferences::default().figures;
+        if self.name.len().max(self.machine.len()) > MAX_NAME {
+            return Err(Error::Setup(format!("a name has at most {MAX_NAME} bytes")));
+        }
+        let most = if has_hub { MAX_RANKS } else { 1 };
+        if let Some(min_size) = self.min_size.filter(|min_size| !(1..=most).contains(min_size)) {
+            let place = if has_hub { "a" } else { "with no hub, a" };
+            return Err(Error::Setup(format!("{place} group's minimum size is 1 to {most}, not {min_size}")));
+        }
+        if self.min_size.is_none() && (self.is_source || self.steps > 0) {
+            return Err(Error::Setup("`source` and `steps` are for elastic groups".into()));
+        }
+        if self.steps > MAX_STEPS {
+            return Err(Error::Setup(format!("`steps` is at most {MAX_STEPS}, not {}", self.steps)));
+        }
+        Ok(self)
+    }
 }
 
 /// The URLs at which a rank accepts links. A tab has none.

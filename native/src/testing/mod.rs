@@ -46,7 +46,7 @@ pub fn run_with<T: Send>(
         .collect();
     let run_rank = async |settings| {
         let group = Group::with_settings(settings).await.expect("the group forms");
-        let driver = group.driver.clone();
+        let driver = group.driver().clone();
         (rank(group).await, driver.close().await.is_some_and(|(_, was_seen)| was_seen))
     };
     let mut results: Vec<_> = std::thread::scope(|scope| {

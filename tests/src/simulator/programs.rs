@@ -118,7 +118,7 @@ impl Driver for Simulated {
         work(&mut self.simulator().nodes[self.1]);
     }
 
-    fn nudge(&self) {
+    fn wake(&self) {
         self.simulator().turn(self.1);
     }
 
@@ -130,7 +130,7 @@ impl Driver for Simulated {
 
     fn close(&self) -> Closing<'_> {
         self.visit(&mut Node::close);
-        self.nudge();
+        self.wake();
         Box::pin(<dyn Driver>::until(self, Node::poll_closed))
     }
 }

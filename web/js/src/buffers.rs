@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
-use webccl::{Buffer, Buffers, DType, Fused};
-use webccl_core::memory::{Copied, DeviceMemory, Memories, Memory, Region};
+use webccl_core::arithmetic::DType;
+use webccl_core::memory::{Buffer, Buffers, Copied, DeviceMemory, Fused, Memories, Memory, Region};
 use webccl_web::append;
 
 use crate::device::DeviceHandle;

@@ -4,7 +4,8 @@ use std::rc::Rc;
 use futures::future::{AbortHandle, abortable};
 use js_sys::{Array, Promise};
 use wasm_bindgen::prelude::*;
-use webccl::{Collective, Elastic, Error, Group, Result};
+use webccl_core::group::{Elastic, Group};
+use webccl_core::{Collective, Error, Result};
 
 use crate::buffers::CallBuffers;
 use crate::{BufferHandle, GroupHandle, options, promise, to_js};

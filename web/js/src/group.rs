@@ -1,6 +1,7 @@
 use js_sys::{Array, Promise};
 use wasm_bindgen::prelude::*;
-use webccl::{Error, Group, Recovered};
+use webccl_core::Error;
+use webccl_core::group::{Group, Recovered};
 use webccl_core::plan::Choices;
 
 use crate::buffers::CallBuffers;

@@ -14,7 +14,8 @@ use futures::future::select;
 use js_sys::{Array, Promise};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, future_to_promise};
-use webccl::{Elastic, Error, Group, Result};
+use webccl_core::group::{Elastic, Group};
+use webccl_core::{Error, Result};
 
 pub use crate::buffers::BufferHandle;
 pub use crate::device::{DeviceHandle, pause};
@@ -25,8 +26,8 @@ pub use crate::group::GroupHandle;
 #[wasm_bindgen]
 pub fn join(url: String, options: JsValue, stopped: Promise) -> Promise {
     until(stopped, async move {
-        let (settings, _) = options::settings(url, options)?;
-        Ok(GroupHandle::new(Group::with_settings(settings).await?).into())
+        let (driver, deadline) = options::start(&url, options, false)?;
+        Ok(GroupHandle::new(Group::on(driver, deadline).await?).into())
     })
 }
 
@@ -34,8 +35,8 @@ pub fn join(url: String, options: JsValue, stopped: Promise) -> Promise {
 #[wasm_bindgen(js_name = joinElastic)]
 pub fn join_elastic(url: String, options: JsValue, stopped: Promise) -> Promise {
     until(stopped, async move {
-        let (settings, min_size) = options::settings(url, options)?;
-        Ok(ElasticHandle::new(Elastic::with_settings(settings, min_size).await?).into())
+        let (driver, deadline) = options::start(&url, options, true)?;
+        Ok(ElasticHandle::new(Elastic::on(driver, deadline).await?).into())
     })
 }
 

@@ -1,11 +1,14 @@
 //! Reads the options of `join` and of a call.
 
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use js_sys::{Array, Reflect};
 use wasm_bindgen::prelude::*;
-use webccl::{Collective, CustomOp, Error, Op, Operator, Request, Settings};
+use webccl_core::arithmetic::{CustomOp, Op, Operator};
+use webccl_core::wire::Joining;
+use webccl_core::{Collective, Driver, Error, Request};
 
 use crate::BufferHandle;
 
@@ -64,25 +67,28 @@ impl Options {
     }
 }
 
-/// With an elastic group's minimum size.
-pub fn settings(url: String, options: JsValue) -> Result<(Settings, usize), Error> {
-    let (options, mut settings) = (Options(options), Settings::for_url(url));
+/// Starts a rank with these options. Returns its driver, and the deadline of its calls.
+pub fn start(
+    url: &str,
+    options: JsValue,
+    is_elastic: bool,
+) -> Result<(Arc<dyn Driver>, Option<Duration>), Error> {
+    let (options, mut joining) = (Options(options), Joining::default());
     let mut read = || {
-        settings.name = options.text("name")?;
-        settings.rank = options.count("rank")?;
-        settings.deadline = options.deadline()?;
-        settings.insecure = options.flag("insecure")?;
-        settings.kernels = options.named("kernels", "host or device")?;
-        settings.preferences.algorithm = options.named("algorithm", "an algorithm")?;
-        settings.preferences.channels = options.channels()?;
-        settings.preferences.reproducible = options.flag("reproducible")?;
-        settings.source = options.flag("source")?;
+        joining.name = options.text("name")?.unwrap_or_default();
+        joining.rank = options.count("rank")?;
+        joining.preferences.algorithm = options.named("algorithm", "an algorithm")?;
+        joining.preferences.channels = options.channels()?;
+        joining.preferences.reproducible = options.flag("reproducible")?;
+        joining.is_source = options.flag("source")?;
         let steps = |value: &JsValue| value.as_f64().filter(|&n| n as u64 as f64 == n).map(|n| n as u64);
-        settings.steps = options.get("steps", "a whole number", steps)?.unwrap_or(0);
-        options.count("minSize")
+        joining.steps = options.get("steps", "a whole number", steps)?.unwrap_or(0);
+        joining.min_size = is_elastic.then_some(options.count("minSize")?.unwrap_or(1));
+        Ok((options.deadline()?, options.flag("insecure")?, options.named("kernels", "host or device")?))
     };
-    let min_size = read().map_err(Error::Setup)?;
-    Ok((settings, min_size.unwrap_or(1)))
+    let (deadline, insecure, kernels) = read().map_err(Error::Setup)?;
+    let driver = webccl_web::Driver::start(Some(url), insecure, joining.checked(true)?, kernels)?;
+    Ok((Arc::new(driver), deadline))
 }
 
 /// Bad options are refused as bad buffers are, so that the call takes its number.

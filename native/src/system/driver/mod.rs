@@ -170,7 +170,7 @@ impl webccl_core::Driver for Driver {
         work(&mut self.state.lock().node);
     }
 
-    fn nudge(&self) {
+    fn wake(&self) {
         self.bell.ring();
     }
 
@@ -209,7 +209,7 @@ impl webccl_core::Driver for Driver {
         };
         if state.node.needs_watching() {
             drop(state);
-            self.nudge();
+            self.wake();
         }
         poll
     }
@@ -217,10 +217,10 @@ impl webccl_core::Driver for Driver {
     fn close(&self) -> Closing<'_> {
         Box::pin(async {
             self.visit(&mut Node::close);
-            self.nudge();
+            self.wake();
             let failure = <dyn webccl_core::Driver>::until(self, Node::poll_closed).await;
             self.state.lock().actions = None;
-            self.nudge();
+            self.wake();
             if let Some(hub) = &self.hub {
                 hub.exited(0, "it left before the group had formed".into());
                 hub.released().await;
