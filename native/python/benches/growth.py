@@ -27,13 +27,14 @@ _names = (f"growth {number}" for number in itertools.count())
 
 def with_late_peer(group: Group, begin: Callable[[], object]) -> Callable[[], object]:
     """Rank 1 begins its calls only when rank 0 has begun all of its own."""
+    signals = group.subgroup("signals", [0, 1])
 
     def run() -> object:
         if group.rank == 1:
-            group.receive(bytearray(1), 0, tag=1)
+            signals.barrier()
         kept = begin()
         if group.rank == 0:
-            group.send(b"!", 1, tag=1)
+            signals.barrier()
         for work in kept if isinstance(kept, list) else []:
             work.wait()
         return group.barrier()
