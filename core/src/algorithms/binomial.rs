@@ -8,20 +8,16 @@
 //!   → 1
 //! ```
 
-use super::{Algorithm, Cost, Recipe, ceil_log2};
+use super::name::Algorithm;
+use super::recipe::{Cost, Recipe, ceil_log2};
 use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Lane, Place, Schedule};
 
-pub const BROADCAST: Recipe = Recipe { algorithm: Algorithm::Binomial, schedule: broadcast, cost };
+pub const BROADCAST: Recipe =
+    Recipe { takes_leaves: true, ..Recipe::new(Algorithm::Binomial, broadcast, cost) };
 
-pub const REDUCE: Recipe = Recipe {
-    algorithm: Algorithm::Binomial,
-    schedule: reduce,
-    cost: |place| {
-        let cost = cost(place);
-        Cost { reduced: cost.load, waits: cost.hops, partials: cost.load.saturating_sub(1), ..cost }
-    },
-};
+pub const REDUCE: Recipe =
+    Recipe { takes_leaves: true, ..Recipe::new(Algorithm::Binomial, reduce, reducing_cost) };
 
 fn parent(position: usize) -> Option<usize> {
     position.checked_sub(1).map(|before| position & before)
@@ -60,4 +56,9 @@ fn reduce(place: &Place) -> Schedule {
 fn cost(place: &Place) -> Cost {
     let load = ceil_log2(place.size);
     Cost { parts: 1, hops: place.size.ilog2() as usize, path: load, load, ..Cost::default() }
+}
+
+fn reducing_cost(place: &Place) -> Cost {
+    let cost = cost(place);
+    Cost { reduced: cost.load, waits: cost.hops, partials: cost.load.saturating_sub(1), ..cost }
 }

@@ -2,20 +2,22 @@
 //!
 //! n - 1 hops, but each rank sends the buffer once, and segments keep all links busy: for large ones.
 
-use super::{Algorithm, Cost, Recipe};
+use super::name::Algorithm;
+use super::recipe::{Cost, Crowding, Recipe};
 use crate::Rank;
 use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Lane, Place, Schedule};
 
-pub const BROADCAST: Recipe = Recipe { algorithm: Algorithm::Chain, schedule: broadcast, cost };
+pub const BROADCAST: Recipe = Recipe {
+    crowding: Crowding::OneRank,
+    takes_leaves: true,
+    ..Recipe::new(Algorithm::Chain, broadcast, cost)
+};
 
 pub const REDUCE: Recipe = Recipe {
-    algorithm: Algorithm::Chain,
-    schedule: reduce,
-    cost: |place| {
-        let cost = cost(place);
-        Cost { reduced: cost.load, waits: cost.hops, partials: usize::from(place.size > 2), ..cost }
-    },
+    crowding: Crowding::OneRank,
+    takes_leaves: true,
+    ..Recipe::new(Algorithm::Chain, reduce, reducing_cost)
 };
 
 /// The neighbours toward and away from the root.
@@ -52,4 +54,9 @@ fn reduce(place: &Place) -> Schedule {
 fn cost(place: &Place) -> Cost {
     let hops = place.size - 1;
     Cost { parts: 1, hops, path: hops, load: hops.min(1), ..Cost::default() }
+}
+
+fn reducing_cost(place: &Place) -> Cost {
+    let cost = cost(place);
+    Cost { reduced: cost.load, waits: cost.hops, partials: usize::from(place.size > 2), ..cost }
 }

@@ -4,20 +4,14 @@
 //! passes the further half of them to the rank that owns the first of that half. All-gather is the
 //! same in reverse. With 5 ranks, the spans are 5, 3, 2, 1.
 
-use super::{Algorithm, Cost, Recipe, ceil_log2};
+use super::name::Algorithm;
+use super::recipe::{Cost, Recipe, ceil_log2};
 use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Lane, Place, Schedule};
 
-pub const REDUCE_SCATTER: Recipe = Recipe {
-    algorithm: Algorithm::Circulant,
-    schedule: reduce_scatter,
-    cost: |place| {
-        let cost = cost(place);
-        Cost { reduced: cost.load, waits: cost.hops, partials: cost.load / 2, ..cost }
-    },
-};
+pub const REDUCE_SCATTER: Recipe = Recipe::new(Algorithm::Circulant, reduce_scatter, reducing_cost);
 
-pub const ALL_GATHER: Recipe = Recipe { algorithm: Algorithm::Circulant, schedule: all_gather, cost };
+pub const ALL_GATHER: Recipe = Recipe::new(Algorithm::Circulant, all_gather, cost);
 
 /// The span before and after each hop of reduce-scatter.
 fn halvings(size: usize) -> impl DoubleEndedIterator<Item = (usize, usize)> {
@@ -51,4 +45,9 @@ fn all_gather(place: &Place) -> Schedule {
 fn cost(place: &Place) -> Cost {
     let load = place.size - 1;
     Cost { parts: 1, hops: ceil_log2(place.size), path: load, load, ..Cost::default() }
+}
+
+fn reducing_cost(place: &Place) -> Cost {
+    let cost = cost(place);
+    Cost { reduced: cost.load, waits: cost.hops, partials: cost.load / 2, ..cost }
 }

@@ -3,24 +3,31 @@
 //! One hop, or two for all-reduce, and as few bytes as a ring, but a link to every other rank. A share's
 //! owner reduces all contributions in one kernel, so nothing travels in a wider type.
 
-use super::{Algorithm, Cost, Recipe};
+use super::name::Algorithm;
+use super::recipe::{Cost, Links, Recipe};
+use super::{chain, weighted};
 use crate::schedule::{Lane, Place, Schedule};
 
 const fn recipe(schedule: fn(&Place) -> Schedule, cost: fn(&Place) -> Cost) -> Recipe {
-    Recipe { algorithm: Algorithm::Direct, schedule, cost }
+    Recipe { links: Links::ToAll, ..Recipe::new(Algorithm::Direct, schedule, cost) }
 }
 
-pub const ALL_REDUCE: Recipe = recipe(
-    |place| lane(place, &[reduce_scatter, all_gather]),
-    |place| Cost { parts: place.size, ..reducing_cost(place, 2) },
-);
+pub const ALL_REDUCE: Recipe = Recipe {
+    takes_leaves: true,
+    weighted: Some(weighted::ALL_REDUCE),
+    ..recipe(
+        |place| lane(place, &[reduce_scatter, all_gather]),
+        |place| Cost { parts: place.size, ..reducing_cost(place, 2) },
+    )
+};
 pub const REDUCE_SCATTER: Recipe =
     recipe(|place| lane(place, &[reduce_scatter]), |place| reducing_cost(place, 1));
 pub const ALL_GATHER: Recipe = recipe(|place| lane(place, &[all_gather, keep]), |place| cost(place, 1));
 pub const GATHER: Recipe = recipe(|place| lane(place, &[gather]), |place| cost(place, 1));
 pub const SCATTER: Recipe = recipe(|place| lane(place, &[scatter]), |place| cost(place, 1));
 
-pub const MESSAGE: Recipe = Recipe { algorithm: Algorithm::Direct, ..super::chain::BROADCAST };
+/// A message is a broadcast in a group of its two ends.
+pub const MESSAGE: Recipe = Recipe { algorithm: Algorithm::Direct, takes_leaves: false, ..chain::BROADCAST };
 
 fn lane(place: &Place, phases: &[fn(&Place, &mut Lane)]) -> Schedule {
     let mut lane = Lane::default();

@@ -1,10 +1,12 @@
 //! A barrier in ⌈log n⌉ hops: each rank passes on all it has heard to the ranks 1, 2, 4... ahead.
 
-use super::{Algorithm, Cost, Recipe, ceil_log2};
+use super::name::Algorithm;
+use super::recipe::{Cost, Recipe, ceil_log2};
 use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Lane, Place, Schedule};
 
-pub const BARRIER: Recipe = Recipe { algorithm: Algorithm::Dissemination, schedule, cost };
+pub const BARRIER: Recipe =
+    Recipe { takes_leaves: true, ..Recipe::new(Algorithm::Dissemination, schedule, cost) };
 
 fn schedule(place: &Place) -> Schedule {
     let mut lane = Lane::default();

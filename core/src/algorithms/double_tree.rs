@@ -9,12 +9,15 @@
 //!    0 2 4          1 3 5
 //! ```
 
-use super::{Algorithm, Cost, Recipe};
+use super::name::Algorithm;
+use super::recipe::{Cost, Recipe};
 use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Lane, Place};
 
-pub const ALL_REDUCE: Recipe =
-    Recipe { algorithm: Algorithm::DoubleTree, schedule: |place| vec![tree(place, 0), tree(place, 1)], cost };
+pub const ALL_REDUCE: Recipe = Recipe {
+    takes_leaves: true,
+    ..Recipe::new(Algorithm::DoubleTree, |place| vec![tree(place, 0), tree(place, 1)], cost)
+};
 
 /// The second tree is the first with every rank moved on by one.
 fn tree(place: &Place, half: usize) -> Lane {

@@ -3,21 +3,23 @@
 //! 2 log n hops, and as few bytes as a ring when n is a power of two. Otherwise some ranks carry one
 //! more buffer each way.
 
-use super::recursive_doubling::{among_power_of_two, core};
-use super::{Algorithm, Cost, Recipe};
+use super::name::Algorithm;
+use super::recipe::{Cost, Recipe};
+use super::recursive_doubling::{among_power_of_two, floor_power};
 use crate::Rank;
 use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Place, Schedule};
 
-pub const ALL_REDUCE: Recipe = Recipe { algorithm: Algorithm::HalvingDoubling, schedule, cost };
+pub const ALL_REDUCE: Recipe =
+    Recipe { takes_leaves: true, ..Recipe::new(Algorithm::HalvingDoubling, schedule, cost) };
 
 fn schedule(place: &Place) -> Schedule {
     // The chunks that a rank is in charge of while its partner is `distance` away.
     let half =
         |rank: Rank, distance: usize| (0..distance).map(move |chunk| rank / distance * distance + chunk);
     let rank = place.rank;
-    among_power_of_two(place, core(place.size), |lane, core| {
-        let distances = (0..core.ilog2()).map(|level| 1 << level);
+    among_power_of_two(place, floor_power(place.size), |lane, power| {
+        let distances = (0..power.ilog2()).map(|level| 1 << level);
         for distance in distances.clone().rev() {
             let partner = rank ^ distance;
             half(partner, distance).for_each(|chunk| lane.send(chunk, partner));
@@ -32,16 +34,16 @@ fn schedule(place: &Place) -> Schedule {
 }
 
 fn cost(place: &Place) -> Cost {
-    let (core, levels) = (core(place.size), place.size.ilog2() as usize);
-    let guests = usize::from(core < place.size);
-    let load = 2 * (core - 1) + guests * core;
+    let (power, levels) = (floor_power(place.size), place.size.ilog2() as usize);
+    let extras = usize::from(power < place.size);
+    let load = 2 * (power - 1) + extras * power;
     Cost {
-        parts: core,
-        hops: 2 * (levels + guests),
-        path: load + guests * core,
+        parts: power,
+        hops: 2 * (levels + extras),
+        path: load + extras * power,
         load,
-        reduced: core - 1 + guests * core,
-        waits: levels + guests,
-        partials: if guests == 1 { core - 1 } else { (core - 1) / 2 },
+        reduced: power - 1 + extras * power,
+        waits: levels + extras,
+        partials: if extras == 1 { power - 1 } else { (power - 1) / 2 },
     }
 }

@@ -3,21 +3,27 @@
 //! Four hops. A machine sends what one rank of a ring of machines would, however many ranks it has.
 //! Each chunk has a delegate on every machine, and one of the delegates finishes it.
 
-use super::{Algorithm, Cost, Recipe};
+use super::name::Algorithm;
+use super::recipe::{Cost, Crowding, Links, Recipe};
 use crate::Rank;
 use crate::schedule::{Chunk, Lane, Place, Schedule};
 
-pub const ALL_REDUCE: Recipe = Recipe { algorithm: Algorithm::Hierarchical, schedule, cost };
+pub const ALL_REDUCE: Recipe = Recipe {
+    links: Links::Counted(links),
+    crowding: Crowding::Chunks(port_load),
+    takes_leaves: true,
+    ..Recipe::new(Algorithm::Hierarchical, schedule, cost)
+};
 
 fn schedule(place: &Place) -> Schedule {
-    let (me, widest) = (place.rank, widest(place));
+    let (me, per_machine) = (place.rank, place.most_per_machine());
     let Some(home) = place.machines.iter().find(|machine| machine.contains(&me)) else { return vec![] };
     let delegate = |chunk: Chunk, machine: &Vec<Rank>| machine[chunk % machine.len()];
-    let owner = |chunk: Chunk| delegate(chunk, &place.machines[chunk / widest]);
+    let owner = |chunk: Chunk| delegate(chunk, &place.machines[chunk / per_machine]);
     let delegates = |chunk: Chunk| place.machines.iter().map(move |machine| delegate(chunk, machine));
     let source = |rank: Rank| place.source(rank);
 
-    let chunks = 0..widest * place.machines.len();
+    let chunks = 0..per_machine * place.machines.len();
     let (mine, neighbours): (Vec<_>, Vec<_>) = chunks.partition(|&chunk| delegate(chunk, home) == me);
     let (owned, foreign): (Vec<_>, Vec<_>) = mine.iter().partition(|&&chunk| owner(chunk) == me);
 
@@ -37,21 +43,27 @@ fn schedule(place: &Place) -> Schedule {
     vec![lane]
 }
 
-fn widest(place: &Place) -> usize {
-    place.machines.iter().map(Vec::len).max().unwrap_or(1)
+/// To the other ranks of its machine, and to a delegate on each other machine.
+fn links(place: &Place) -> usize {
+    place.most_per_machine() - 1 + place.machines.len() - 1
+}
+
+/// A machine sends the other machines their chunks to finish, and then its own finished ones.
+fn port_load(place: &Place) -> usize {
+    2 * (place.machines.len() - 1) * place.most_per_machine()
 }
 
 fn cost(place: &Place) -> Cost {
-    let (machines, widest) = (place.machines.len(), widest(place));
-    let parts = machines * widest;
+    let (machines, per_machine) = (place.machines.len(), place.most_per_machine());
+    let parts = machines * per_machine;
     let mut cost = Cost { parts, ..Cost::default() };
     for ranks in place.machines.iter().map(Vec::len) {
-        let (mine, owned) = (parts.div_ceil(ranks), widest.div_ceil(ranks));
+        let (mine, owned) = (parts.div_ceil(ranks), per_machine.div_ceil(ranks));
         let reduced = mine * (ranks - 1) + owned * (machines - 1);
         cost.reduced = cost.reduced.max(reduced);
-        cost.load = cost.load.max(reduced + parts - widest / ranks);
+        cost.load = cost.load.max(reduced + parts - per_machine / ranks);
         cost.partials = cost.partials.max(if ranks > 1 { mine - owned } else { 0 });
     }
-    let waits = usize::from(widest > 1) + usize::from(machines > 1);
+    let waits = usize::from(per_machine > 1) + usize::from(machines > 1);
     Cost { hops: 2 * waits, path: cost.load, waits, ..cost }
 }

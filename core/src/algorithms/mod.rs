@@ -1,5 +1,10 @@
-//! The algorithms, one to a file. Each is a pure function from a [`Place`] to a [`Schedule`], with a
-//! formula for its [`Cost`]. In their notes, n is the number of ranks.
+//! The algorithms, one to a file. Each is a [`Recipe`]: a pure function from a rank's place to its schedule,
+//! a formula for its [`Cost`], and what it needs of the network. In their notes, n is the number of ranks.
+//!
+//! To add one, write its file, give it a name in [`Algorithm`], and list it in [`recipes`].
+
+mod name;
+mod recipe;
 
 mod binomial;
 mod chain;
@@ -14,99 +19,12 @@ mod recursive_doubling;
 mod ring;
 mod scatter_all_gather;
 mod split_binary_tree;
-pub(crate) mod weighted;
+mod weighted;
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, FromRepr, VariantArray};
+pub use name::Algorithm;
+pub use recipe::{Assignment, Cost, Crowding, Links, Recipe, Weighted};
 
 use crate::Collective;
-use crate::schedule::{Place, Schedule};
-
-/// An algorithm's name. Some serve several collectives.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Display,
-    EnumString,
-    FromRepr,
-    VariantArray,
-    Serialize,
-    Deserialize,
-)]
-#[strum(serialize_all = "kebab-case")]
-#[serde(rename_all = "kebab-case")]
-#[repr(u8)]
-pub enum Algorithm {
-    /// Chunks travel around rings: the fewest bytes, and the most hops.
-    Ring,
-    /// Up and down two binary trees, each with half of the buffer.
-    DoubleTree,
-    /// Pairs exchange the whole buffer, log n times.
-    RecursiveDoubling,
-    /// Pairs exchange ever smaller parts, and then ever larger ones.
-    HalvingDoubling,
-    /// Each chunk goes straight to the rank that needs it.
-    Direct,
-    /// Within each machine, and then between them.
-    Hierarchical,
-    /// Shares travel in log n hops, for any n.
-    Circulant,
-    /// Along a tree whose reach doubles at each hop.
-    Binomial,
-    /// From each rank to the next.
-    Chain,
-    /// The root deals out parts, which the others exchange.
-    ScatterAllGather,
-    /// Half of the buffer goes down each side of a tree, and the sides swap.
-    SplitBinaryTree,
-    /// Each rank exchanges with each other.
-    Pairwise,
-    /// Signals go 1, 2, 4 and more ranks ahead.
-    Dissemination,
-}
-
-impl Algorithm {
-    /// All names, for a message.
-    #[doc(hidden)]
-    pub fn names() -> String {
-        Self::VARIANTS.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
-    }
-}
-
-/// What one pass through a schedule costs the rank that is worst off. Amounts are in chunks.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Cost {
-    /// The chunks that the buffer, or each rank's share of it, is cut into.
-    pub parts: usize,
-    /// The longest chain of messages, each waiting for the one before.
-    pub hops: usize,
-    /// Chunks sent one after another, from the first step of any rank to the last.
-    pub path: usize,
-    /// Chunks that a rank sends, or receives.
-    pub load: usize,
-    /// Chunks that a rank receives to reduce.
-    pub reduced: usize,
-    /// Reductions that each wait for the one before. On a GPU each is one wait.
-    pub waits: usize,
-    /// Chunks of `load` that travel as partial results, which may be wider than the elements.
-    pub partials: usize,
-}
-
-/// An algorithm for one collective.
-#[derive(Clone, Copy)]
-pub struct Recipe {
-    /// Its name.
-    pub algorithm: Algorithm,
-    /// Makes one rank's schedule.
-    pub schedule: fn(&Place) -> Schedule,
-    /// Its cost, which is the same whichever rank asks.
-    pub cost: fn(&Place) -> Cost,
-}
 
 /// The algorithms for a collective. Of two with one cost, the planner takes the earlier.
 pub fn recipes(collective: Collective) -> &'static [Recipe] {
@@ -136,9 +54,4 @@ pub fn recipes(collective: Collective) -> &'static [Recipe] {
         Collective::Barrier => &[dissemination::BARRIER],
         Collective::Send | Collective::Receive => &[direct::MESSAGE],
     }
-}
-
-/// The number of doublings that reach `size`.
-fn ceil_log2(size: usize) -> usize {
-    size.next_power_of_two().ilog2() as usize
 }

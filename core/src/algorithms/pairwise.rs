@@ -3,10 +3,12 @@
 //! Each rank sends and receives n - 1 chunks. A pair's swap is a lane of its own, so no pair waits for
 //! another, and sending before receiving makes it safe in place.
 
-use super::{Algorithm, Cost, Recipe};
+use super::name::Algorithm;
+use super::recipe::{Cost, Links, Recipe};
 use crate::schedule::{Lane, Place, Schedule};
 
-pub const ALL_TO_ALL: Recipe = Recipe { algorithm: Algorithm::Pairwise, schedule, cost };
+pub const ALL_TO_ALL: Recipe =
+    Recipe { links: Links::ToAll, ..Recipe::new(Algorithm::Pairwise, schedule, cost) };
 
 fn schedule(place: &Place) -> Schedule {
     let me = place.rank;

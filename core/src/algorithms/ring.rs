@@ -7,38 +7,37 @@
 //! 5 ranks    channel 0: 0 1 2 3 4    channel 1: 0 4 3 2 1    channel 2: 0 2 4 1 3
 //! ```
 
-use super::{Algorithm, Cost, Recipe};
+use super::name::Algorithm;
+use super::recipe::{Cost, Crowding, Recipe};
 use crate::Rank;
 use crate::schedule::Source::{Own, Peer};
 use crate::schedule::{Chunk, Lane, Place, Schedule};
 
-pub const ALL_REDUCE: Recipe = Recipe {
-    algorithm: Algorithm::Ring,
-    schedule: |place| {
-        each_ring(place, |ring, lane| {
-            ring.reduce_scatter(lane);
-            ring.all_gather(lane);
-        })
-    },
-    cost: |place| Cost { parts: place.size * place.channels, ..reducing_cost(place, 2) },
-};
+pub const ALL_REDUCE: Recipe = Recipe { takes_leaves: true, ..recipe(all_reduce, all_reduce_cost) };
+pub const REDUCE_SCATTER: Recipe = recipe(reduce_scatter, |place| reducing_cost(place, 1));
+pub const ALL_GATHER: Recipe = recipe(all_gather, |place| cost(place, 1));
 
-pub const REDUCE_SCATTER: Recipe = Recipe {
-    algorithm: Algorithm::Ring,
-    schedule: |place| each_ring(place, |ring, lane| ring.reduce_scatter(lane)),
-    cost: |place| reducing_cost(place, 1),
-};
+const fn recipe(schedule: fn(&Place) -> Schedule, cost: fn(&Place) -> Cost) -> Recipe {
+    Recipe { crowding: Crowding::OneRank, has_channels: true, ..Recipe::new(Algorithm::Ring, schedule, cost) }
+}
 
-pub const ALL_GATHER: Recipe = Recipe {
-    algorithm: Algorithm::Ring,
-    schedule: |place| {
-        each_ring(place, |ring, lane| {
-            ring.all_gather(lane);
-            lane.keep(ring.chunk(0));
-        })
-    },
-    cost: |place| cost(place, 1),
-};
+fn all_reduce(place: &Place) -> Schedule {
+    each_ring(place, |ring, lane| {
+        ring.reduce_scatter(lane);
+        ring.all_gather(lane);
+    })
+}
+
+fn reduce_scatter(place: &Place) -> Schedule {
+    each_ring(place, |ring, lane| ring.reduce_scatter(lane))
+}
+
+fn all_gather(place: &Place) -> Schedule {
+    each_ring(place, |ring, lane| {
+        ring.all_gather(lane);
+        lane.keep(ring.chunk(0));
+    })
+}
 
 struct Ring<'a> {
     place: &'a Place<'a>,
@@ -104,4 +103,8 @@ fn reducing_cost(place: &Place, halves: usize) -> Cost {
     let waits = place.size - 1;
     let partials = waits.saturating_sub(1) * place.channels;
     Cost { reduced: waits * place.channels, waits, partials, ..cost(place, halves) }
+}
+
+fn all_reduce_cost(place: &Place) -> Cost {
+    Cost { parts: place.size * place.channels, ..reducing_cost(place, 2) }
 }

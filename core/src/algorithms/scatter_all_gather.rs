@@ -2,10 +2,15 @@
 //!
 //! Two hops, and no rank sends more than the buffer once, but a link to every other rank.
 
-use super::{Algorithm, Cost, Recipe};
+use super::name::Algorithm;
+use super::recipe::{Cost, Links, Recipe};
 use crate::schedule::{Lane, Place, Schedule};
 
-pub const BROADCAST: Recipe = Recipe { algorithm: Algorithm::ScatterAllGather, schedule, cost };
+pub const BROADCAST: Recipe = Recipe {
+    links: Links::ToAll,
+    takes_leaves: true,
+    ..Recipe::new(Algorithm::ScatterAllGather, schedule, cost)
+};
 
 fn schedule(place: &Place) -> Schedule {
     let chunks = place.size - 1;

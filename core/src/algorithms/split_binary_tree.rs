@@ -11,10 +11,12 @@
 //!   7
 //! ```
 
-use super::{Algorithm, Cost, Recipe};
+use super::name::Algorithm;
+use super::recipe::{Cost, Recipe};
 use crate::schedule::{Lane, Place, Schedule};
 
-pub const BROADCAST: Recipe = Recipe { algorithm: Algorithm::SplitBinaryTree, schedule, cost };
+pub const BROADCAST: Recipe =
+    Recipe { takes_leaves: true, ..Recipe::new(Algorithm::SplitBinaryTree, schedule, cost) };
 
 fn schedule(place: &Place) -> Schedule {
     // Each subtree is a heap: node i has children 2i + 1 and 2i + 2.

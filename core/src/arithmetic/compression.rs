@@ -3,12 +3,24 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, FromRepr, VariantArray};
 
-use super::{DType, OpKind};
+use super::element::DType;
+use super::op::OpKind;
 
 /// Elements that share a scale in [`Wire::Int8`].
 pub(crate) const SCALED_BLOCK: usize = 128;
 
 /// How a call's elements travel. Compression is lossy, but all ranks still end with the same bits.
+///
+/// ```
+/// use webccl::{Op, Wire, testing};
+///
+/// testing::run(2, async |group| {
+///     let mut gradients = vec![0.3_f32; 1000];
+///     group.all_reduce(&mut gradients, Op::Sum).wire(Wire::Int8).await.unwrap();
+///     let error = f64::from(gradients[0] - 0.6).abs();
+///     assert!(error <= 0.6 * Wire::Int8.error_bound(group.size()));
+/// });
+/// ```
 #[derive(
     Clone,
     Copy,
@@ -29,6 +41,7 @@ pub(crate) const SCALED_BLOCK: usize = 128;
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Wire {
     /// Without loss.
     #[default]
@@ -52,7 +65,7 @@ impl Wire {
         (1.0 + unit).powi(ranks as i32) - 1.0
     }
 
-    /// A chunk may be cut at multiples of this many elements: whole blocks, and whole words on a GPU.
+    /// A chunk may be split at multiples of this many elements: whole blocks, and whole words on a GPU.
     pub(crate) fn grain(self) -> usize {
         if self == Self::Int8 { SCALED_BLOCK } else { 4 }
     }

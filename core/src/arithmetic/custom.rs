@@ -1,17 +1,31 @@
+//! Operations that the caller defines.
+
 use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::checked::pod_read_unaligned;
 
-use super::{DType, Element};
+use super::element::{DType, Element};
 
 /// Folds a run of elements into a run of results.
 type Fold = dyn Fn(&mut [u8], &[u8]) + Send + Sync;
 
 /// A caller's own associative and commutative operation, as a Rust closure, a WGSL function or both.
 ///
-/// Ranks compare its name only. Its arithmetic is the caller's affair: ranks end with the same bits
-/// only if all its forms give the same bits on all their machines.
+/// Ranks compare its name only. They end with the same bits only if all its forms give the same bits on
+/// all their machines.
+///
+/// ```
+/// use webccl::{CustomOp, testing};
+///
+/// let saturating = CustomOp::host("saturating-sum", u8::saturating_add)
+///     .with_wgsl("fn combine(a: u32, b: u32) -> u32 { return min(a + b, 255u); }");
+/// testing::run(3, async |group| {
+///     let mut counts = [1_u8, 100];
+///     group.all_reduce(&mut counts, &saturating).await.unwrap();
+///     assert_eq!(counts, [3, 255]);
+/// });
+/// ```
 #[derive(Clone)]
 pub struct CustomOp {
     pub(super) fingerprint: u64,

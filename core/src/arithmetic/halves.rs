@@ -5,7 +5,7 @@ use fearless_simd::Level;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::numbers::BLOCK;
+use super::block::BLOCK;
 
 #[inline(always)]
 pub fn widen(_level: Level, narrow: [f16; BLOCK]) -> [f32; BLOCK] {

@@ -3,22 +3,18 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, Simd, dispatch};
 use half::{bf16, f16};
 use smallvec::SmallVec;
 
+use super::block::{BLOCK, read, write};
+use super::compression::Wire;
+use super::element::{DType, copy};
+use super::float_mode::in_default_mode;
+use super::kernel::{Encoding, Kernel, Operand};
 use super::numbers::*;
-use super::{DType, Encoding, Kernel, OpKind, Wire, copy, in_default_mode};
-
-/// One source of a reduction.
-#[derive(Clone, Copy)]
-pub enum Operand<'a> {
-    /// As many elements as the result has.
-    Bytes(Encoding, &'a [u8]),
-    /// The raw elements that the result, of the same size, replaces.
-    Target,
-}
+use super::op::OpKind;
+use super::packing::sum_packed;
 
 /// A reduction of whole blocks.
 struct Job<'a> {
@@ -54,7 +50,7 @@ impl Kernel {
         }
         let finish = finish.map_or(Finish::Keep, |count| Finish::new(self.op, count, self.factor));
         if self.wire != Wire::Exact {
-            self.sum_packed(sources, target, result, finish);
+            sum_packed(self, sources, target, result, finish);
             return Ok(());
         }
         let (target_size, finish) = (self.bytes(result, 1), (result == Encoding::Raw).then_some(finish));
@@ -188,18 +184,4 @@ fn load<N: Number>(level: Level, source: &Operand, block: usize, target: &[u8]) 
         Operand::Bytes(_, bytes) => N::widen(level, read(bytes, block)),
         Operand::Target => N::widen(level, read(target, 0)),
     }
-}
-
-/// Payloads arrive unaligned, so blocks are moved as bytes.
-#[inline(always)]
-pub fn read<T: Pod>(bytes: &[u8], block: usize) -> [T; BLOCK] {
-    let size = size_of::<[T; BLOCK]>();
-    let mut values = <[T; BLOCK]>::zeroed();
-    bytemuck::bytes_of_mut(&mut values).copy_from_slice(&bytes[block * size..][..size]);
-    values
-}
-
-#[inline(always)]
-fn write<T: Pod>(values: &[T; BLOCK], bytes: &mut [u8]) {
-    bytes.copy_from_slice(bytemuck::bytes_of(values));
 }

@@ -6,10 +6,9 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::Level;
 use half::{bf16, f16};
 
-use super::OpKind;
-
-/// Elements that a kernel handles at a time: few enough to stay in registers.
-pub const BLOCK: usize = 32;
+use super::block::BLOCK;
+use super::halves;
+use super::op::OpKind;
 
 /// What is done once to a complete accumulator, before it is narrowed.
 #[derive(Clone, Copy)]
@@ -158,12 +157,12 @@ impl Number for f16 {
 
     #[inline(always)]
     fn widen(level: Level, raw: [f16; BLOCK]) -> [f32; BLOCK] {
-        super::halves::widen(level, raw)
+        halves::widen(level, raw)
     }
 
     #[inline(always)]
     fn finish(level: Level, partial: [f32; BLOCK], finish: Finish) -> [f16; BLOCK] {
-        super::halves::narrow(level, f32::finish(level, partial, finish))
+        halves::narrow(level, f32::finish(level, partial, finish))
     }
 }
 

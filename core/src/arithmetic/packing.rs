@@ -10,10 +10,11 @@ use bytemuck::{bytes_of, cast, cast_slice};
 use fearless_simd::{Level, Simd, dispatch};
 use half::{bf16, f16};
 
-use super::compression::SCALED_BLOCK;
-use super::host::read;
-use super::numbers::{BLOCK, Finish, Number};
-use super::{DType, Encoding, Kernel, Operand, Wire};
+use super::block::{BLOCK, read};
+use super::compression::{SCALED_BLOCK, Wire};
+use super::element::DType;
+use super::kernel::{Encoding, Kernel, Operand};
+use super::numbers::{Finish, Number};
 
 const RUNS: usize = SCALED_BLOCK / BLOCK;
 const LARGEST_CODE: i32 = 126;
@@ -34,6 +35,16 @@ enum Format {
 
 impl Format {
     #[inline(always)]
+    fn of(kernel: &Kernel, encoding: Encoding) -> Self {
+        match (encoding, kernel.dtype, kernel.wire) {
+            (Encoding::Raw, DType::F16, _) => Self::F16,
+            (Encoding::Raw, DType::Bf16, _) | (Encoding::Packed, _, Wire::Bf16) => Self::Bf16,
+            (Encoding::Packed, _, Wire::Int8) => Self::Int8,
+            _ => Self::F32,
+        }
+    }
+
+    #[inline(always)]
     fn block_bytes(self) -> usize {
         match self {
             Self::F32 => 4 * SCALED_BLOCK,
@@ -43,63 +54,45 @@ impl Format {
     }
 }
 
-impl Kernel {
-    #[inline(always)]
-    fn format(&self, encoding: Encoding) -> Format {
-        match (encoding, self.dtype, self.wire) {
-            (Encoding::Raw, DType::F16, _) => Format::F16,
-            (Encoding::Raw, DType::Bf16, _) | (Encoding::Packed, _, Wire::Bf16) => Format::Bf16,
-            (Encoding::Packed, _, Wire::Int8) => Format::Int8,
-            _ => Format::F32,
-        }
-    }
+#[inline(never)]
+#[cfg_attr(bundle, optimize(speed))]
+pub fn sum_packed(kernel: &Kernel, sources: &[Operand], target: &mut [u8], result: Encoding, finish: Finish) {
+    dispatch!(Level::new(), simd => sum_blocks(kernel, simd, sources, target, Format::of(kernel, result), finish));
+}
 
-    #[inline(never)]
-    #[cfg_attr(bundle, optimize(speed))]
-    pub(super) fn sum_packed(
-        &self,
-        sources: &[Operand],
-        target: &mut [u8],
-        result: Encoding,
-        finish: Finish,
-    ) {
-        dispatch!(Level::new(), simd => self.sum_blocks(simd, sources, target, self.format(result), finish));
-    }
-
-    #[inline(always)]
-    fn sum_blocks<S: Simd>(
-        &self,
-        simd: S,
-        sources: &[Operand],
-        target: &mut [u8],
-        result: Format,
-        finish: Finish,
-    ) {
-        // A short last block passes through here.
-        let mut padded = [0; 4 * SCALED_BLOCK];
-        for (block, target) in target.chunks_mut(result.block_bytes()).enumerate() {
-            // Adding to -0 changes nothing.
-            let mut sums = Sums([[-0.0; BLOCK]; RUNS]);
-            for source in sources {
-                let (format, mut bytes) = match *source {
-                    Operand::Bytes(encoding, bytes) => {
-                        let format = self.format(encoding);
-                        (format, &bytes[block * format.block_bytes()..])
-                    }
-                    Operand::Target => (result, &*target),
-                };
-                if bytes.len() < format.block_bytes() {
-                    padded.fill(0);
-                    padded[..bytes.len()].copy_from_slice(bytes);
-                    bytes = &padded;
+#[inline(always)]
+fn sum_blocks<S: Simd>(
+    kernel: &Kernel,
+    simd: S,
+    sources: &[Operand],
+    target: &mut [u8],
+    result: Format,
+    finish: Finish,
+) {
+    // A short last block passes through here.
+    let mut padded = [0; 4 * SCALED_BLOCK];
+    for (block, target) in target.chunks_mut(result.block_bytes()).enumerate() {
+        // Adding to -0 changes nothing.
+        let mut sums = Sums([[-0.0; BLOCK]; RUNS]);
+        for source in sources {
+            let (format, mut bytes) = match *source {
+                Operand::Bytes(encoding, bytes) => {
+                    let format = Format::of(kernel, encoding);
+                    (format, &bytes[block * format.block_bytes()..])
                 }
-                add(simd.level(), format, bytes, &mut sums);
+                Operand::Target => (result, &*target),
+            };
+            if bytes.len() < format.block_bytes() {
+                padded.fill(0);
+                padded[..bytes.len()].copy_from_slice(bytes);
+                bytes = &padded;
             }
-            let is_short = target.len() < result.block_bytes();
-            store(simd.level(), result, &mut sums, finish, if is_short { &mut padded } else { target });
-            if is_short {
-                target.copy_from_slice(&padded[..target.len()]);
-            }
+            add(simd.level(), format, bytes, &mut sums);
+        }
+        let is_short = target.len() < result.block_bytes();
+        store(simd.level(), result, &mut sums, finish, if is_short { &mut padded } else { target });
+        if is_short {
+            target.copy_from_slice(&padded[..target.len()]);
         }
     }
 }

@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 
 use super::handle::{Group, Reading};
 use crate::arithmetic::Op;
-use crate::plan::{Measurement, spokesmen};
+use crate::plan::{Measurement, port_leaders};
 use crate::{Rank, Result};
 
 const NAME: &str = "webccl probe";
@@ -32,7 +32,7 @@ const LEAST_DEADLINE: Duration = Duration::from_secs(10);
 impl Group {
     /// Returns this rank's reading. Ports are measured again only if one has none from an earlier epoch.
     pub(crate) async fn probe(&self, earlier: Reading) -> Result<Reading> {
-        let Some(spokesmen) = spokesmen(&self.formed.entries).filter(|_| self.preferences().measures) else {
+        let Some(leaders) = port_leaders(&self.formed.entries).filter(|_| self.preferences().measures) else {
             return Ok(earlier);
         };
         // In sub-groups, so that the caller's own calls still count from 1.
@@ -42,8 +42,8 @@ impl Group {
         if self.formed.epoch > 1 {
             all.all_gather(readings.as_flattened_mut()).await?;
         }
-        if spokesmen.iter().any(|&rank| readings[rank] == [0, 0]) {
-            let ports: Vec<_> = (0..self.size()).filter(|&rank| spokesmen[rank] == rank).collect();
+        if leaders.iter().any(|&rank| readings[rank] == [0, 0]) {
+            let ports: Vec<_> = (0..self.size()).filter(|&rank| leaders[rank] == rank).collect();
             readings[self.rank()] = all.measure_port(&ports).await?;
             all.all_gather(readings.as_flattened_mut()).await?;
         }
@@ -51,9 +51,9 @@ impl Group {
             let [latency, bandwidth] = readings[rank];
             Measurement { latency: Duration::from_nanos(latency), bandwidth }
         };
-        let measurements: Vec<_> = spokesmen.iter().map(measurement).collect();
+        let measurements: Vec<_> = leaders.iter().map(measurement).collect();
         self.driver.with_node(|node| node.learn(&measurements));
-        Ok(readings[spokesmen[self.rank()]])
+        Ok(readings[leaders[self.rank()]])
     }
 
     async fn measure_port(&self, ports: &[Rank]) -> Result<Reading> {

@@ -172,7 +172,7 @@ impl Layout {
         self.sides[0].0.longest().max(self.sides[1].0.longest())
     }
 
-    /// A chunk, with each share cut into `parts`. `side` is the buffer that gives its length.
+    /// A chunk, with each share split into `parts`. `side` is the buffer that gives its length.
     pub fn chunk(&self, side: Side, chunk: Chunk, parts: usize) -> Piece {
         let shares = Place::shares_of(self.collective, self.size, parts, chunk);
         let locate = |side: Side| {
@@ -181,7 +181,7 @@ impl Layout {
             (share.start.wrapping_sub(*first), share.end - share.start)
         };
         let (_, share_len) = locate(side);
-        // Parts are cut at multiples of 4 elements, which are whole words on a GPU.
+        // Parts start at multiples of 4 elements, which are whole words on a GPU.
         let quads = split(share_len.div_ceil(4), parts as u64, (chunk % parts) as u64);
         let [start, end] = [quads.start, quads.end].map(|quad| (4 * quad).min(share_len));
         let starts = [Side::Input, Side::Output].map(|side| locate(side).0.wrapping_add(start));

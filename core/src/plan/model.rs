@@ -1,179 +1,239 @@
-//! The cost model, which picks the arrangement, the algorithm, the channels and the segment size.
+//! The cost model: how long a call takes with one schedule, and which segment size is best for it.
+//!
+//! A call is a pipeline. Each chunk is split into `s` segments, and the schedule is replayed once for each.
+//!
+//! **One step.** For a segment of `b` bytes, of which `expansion · b` travel:
+//!
+//! ```text
+//! send   = overhead + (expansion · b + header) · crowding / bandwidth
+//! reduce = b · (partial size / element size) / kernel rate
+//! ```
+//!
+//! **One pass** through the schedule, from its first step on any rank to its last, pays for everything on
+//! the longest chain of steps. The algorithm's [`Cost`] counts them:
+//!
+//! ```text
+//! pass = hops · latency + path · send + waits · GPU wait + reductions · reduce + time to and from leaves
+//! ```
+//!
+//! **The busiest rank** is occupied for only part of a pass, and spends the rest waiting:
+//!
+//! ```text
+//! busy = load · send + reductions · reduce + time that it serves its leaves
+//! ```
+//!
+//! **The pipeline.** Other segments fill that wait, so a window of about `pass / busy` open segments keeps
+//! the rank occupied. The first segment ends after one pass, and then one ends every `busy`. If memory
+//! allows only a shorter window, a whole window ends with every pass instead:
+//!
+//! ```text
+//! time = pass + (s - 1) · max(busy, pass / window)
+//! ```
+//!
+//! Small segments shorten the first pass, but each pays the overhead. [`Model::best`] finds the balance.
 
-use super::network::Setting;
-use super::{Figures, MAX_SEGMENT, Preferences, WINDOW_BYTES};
-use crate::algorithms::{Algorithm, Cost, Recipe, recipes};
-use crate::arithmetic::{Wire, in_default_mode};
+use super::placement::Placement;
+use crate::algorithms::{Cost, Recipe};
+use crate::arithmetic::Wire;
+use crate::preferences::{Figures, MAX_SEGMENT};
 use crate::{Collective, Rank};
 
-/// A list's segments are copied in and out, which is cheap only while they fit the core's own cache.
+/// The most that one call holds for its open segments.
+pub(super) const WINDOW_BYTES: usize = 16 << 20;
+
+/// A list's segments are copied in and out, which is cheap only while they fit the CPU's nearest caches.
 const LIST_SEGMENT: u32 = 256 << 10;
 
-/// A short probe underrates a distant link, and too long a window costs little, so the window allows for this.
+/// The fewest elements to which a segment is shortened for the sake of speed.
+const SHORTEST_SEGMENT: u32 = 1024;
+
+/// The elements in a share whose length not all ranks know. It is planned for as a long one.
+const UNKNOWN_SHARE: u64 = 1 << 30;
+
+/// The bandwidth that a window allows for, whatever was measured. A short probe underrates a distant link,
+/// and too long a window costs little.
 const FAR_BANDWIDTH: f64 = 250e6;
 
 /// A frame's header, with those of the protocols below it.
-const FRAME_BYTES: f64 = 200.0;
+const HEADER_BYTES: f64 = 200.0;
 
-/// More links for each rank cost more, in memory and to open, than their fewer hops save.
-const MOST_LINKS: usize = 63;
+/// The model cannot tell closer times apart, so a time counts as better only below this fraction of another.
+pub(super) const MARGIN: f64 = 0.99;
 
-/// All of a call that the choice depends on.
-pub(super) struct Question {
+/// All of a call that its time depends on.
+pub(super) struct Workload {
     pub collective: Collective,
     pub root: Rank,
     /// Whether every rank's buffer is a list.
     pub is_list: bool,
     /// Elements in the longest share, if every rank knows that.
     pub share: Option<u64>,
-    /// Bytes in an element, and in an element of a partial result.
-    pub sizes: [usize; 2],
+    /// Bytes in an element.
+    pub element_size: usize,
+    /// Bytes in an element of a partial result, which may be wider.
+    pub partial_size: usize,
     pub wire: Wire,
-    pub algorithm: Option<Algorithm>,
-    pub channels: Option<u8>,
 }
 
+/// What the model predicts for one segment size.
 #[derive(Clone, Copy)]
-pub(super) struct Choice {
-    /// The index of its setting.
-    pub arrangement: usize,
-    pub recipe: Recipe,
-    pub channels: u8,
-    pub cost: Cost,
+pub(super) struct Estimate {
+    /// Elements in a segment.
     pub segment_len: u32,
     /// Open segments that keep the links busy.
     pub window: u32,
     pub seconds: f64,
 }
 
-impl Question {
-    /// All choices in the settings, of which the first has all ranks alike, and the index of the best.
-    pub fn weigh(
-        &self,
-        settings: &[Setting],
-        preferences: &Preferences,
-    ) -> Result<(Vec<Choice>, usize), String> {
-        // Ranks that rounded the costs differently could pick different plans.
-        in_default_mode(|| self.cost_choices(settings, preferences))
+/// One schedule for one call in one placement.
+pub(super) struct Model<'a> {
+    workload: &'a Workload,
+    placement: &'a Placement,
+    /// That of the core.
+    pub cost: Cost,
+    /// The load on the core's busiest port, as a multiple of one rank's load.
+    crowding: f64,
+    /// Chunks that the busiest parent takes from its leaves, or gives them.
+    leaf_load: usize,
+}
+
+/// The seconds that one segment takes.
+struct SegmentTimes {
+    /// From the first step on any rank to the last.
+    pass: f64,
+    /// The part of that for which the busiest rank is occupied.
+    busy: f64,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(workload: &'a Workload, placement: &'a Placement, recipe: &Recipe, channels: u8) -> Self {
+        let (arrangement, root) = (&placement.arrangement, workload.root);
+        let cost = arrangement.cost(recipe, root, channels.into());
+        let crowding = placement.crowding(recipe, &arrangement.place(root, root, channels.into()), &cost);
+        Self { workload, placement, cost, crowding, leaf_load: arrangement.most_leaves() * cost.parts }
     }
 
-    fn cost_choices(
-        &self,
-        settings: &[Setting],
-        preferences: &Preferences,
-    ) -> Result<(Vec<Choice>, usize), String> {
-        let Self { collective, .. } = *self;
-        let all = recipes(collective);
-        let exists = |algorithm: &Algorithm| all.iter().any(|recipe| recipe.algorithm == *algorithm);
-        if let Some(algorithm) = self.algorithm.filter(|algorithm| !exists(algorithm)) {
-            let names: Vec<_> = all.iter().map(|recipe| recipe.algorithm.to_string()).collect();
-            return Err(format!("{collective} has no algorithm {algorithm}; it has {}", names.join(", ")));
-        }
-        let forced = self.algorithm.or(preferences.algorithm.filter(exists));
-        let channels = self.channels.or(preferences.channels);
-        if channels.is_some_and(|channels| !(1..=16).contains(&channels)) {
-            return Err("the number of channels must be from 1 to 16".into());
-        }
-
-        let (mut choices, mut best) = (Vec::new(), None::<(f64, usize)>);
-        for (arrangement, setting) in settings.iter().enumerate() {
-            // A reproducible group picks its schedule by fixed figures. Segments never change a result.
-            let fixed = preferences.reproducible.then(|| setting.with_fixed_figures());
-            let applies = |recipe: &&Recipe| {
-                let is_lavish = all.len() > 1 && setting.arrangement.links(recipe) > MOST_LINKS;
-                forced.map_or(!is_lavish, |forced| forced == recipe.algorithm)
-                    && setting.arrangement.suits(recipe)
-            };
-            for &recipe in all.iter().filter(applies) {
-                let counts = match (recipe.algorithm, channels) {
-                    (Algorithm::Ring, Some(channels)) => channels..=channels,
-                    (Algorithm::Ring, None) if setting.arrangement.core.len() > 2 => 1..=2,
-                    _ => 1..=1,
-                };
-                for channels in counts.rev() {
-                    let choice = self.cut(setting, recipe, channels);
-                    let seconds = fixed
-                        .as_ref()
-                        .map_or(choice.seconds, |fixed| self.cut(fixed, recipe, channels).seconds);
-                    // Differences this small are beyond the model, and the order of candidates decides.
-                    let margin = if setting.arrangement.owners.is_empty() { 0.99 } else { 0.9 };
-                    if best.is_none_or(|(least, _)| seconds < margin * least) {
-                        best = Some((seconds, choices.len()));
-                    }
-                    choices.push(Choice { arrangement, ..choice });
-                }
-            }
-        }
-        best.map(|(_, index)| (choices, index)).ok_or_else(|| "no algorithm applies".into())
+    /// The longest chain of messages, with those to and from leaves.
+    pub fn hops(&self) -> usize {
+        self.cost.hops + self.leaf_hops()
     }
 
-    /// The best segment size for one schedule.
-    fn cut(&self, setting: &Setting, recipe: Recipe, channels: u8) -> Choice {
-        let arrangement = &setting.arrangement;
-        let cost = arrangement.cost(&recipe, self.root, channels.into());
-        let [size, widest] = self.sizes;
-        let chunk = self.share.unwrap_or(1 << 30).div_ceil(cost.parts as u64).max(1);
-        let shares = match self.collective {
-            Collective::AllToAll => 2 * arrangement.core.len(),
-            collective if collective.has_shares() => arrangement.core.len(),
-            _ => 1,
-        };
-        // Chunks that the busiest host takes from its leaves, or gives them.
-        let hosted = arrangement.most_leaves() * cost.parts;
-        let held_bytes = (shares * cost.parts + cost.reduced + hosted + 1) * widest;
-        let longest = setting.max_segment.min(if self.is_list { LIST_SEGMENT } else { MAX_SEGMENT });
-        let longest = (longest as usize / widest).min(WINDOW_BYTES / 2 / held_bytes);
-
-        let Figures { latency, kernel_rate, gpu_wait, .. } = setting.core;
-        // Bytes sent for each byte of the buffer, and chunks that pass through the busiest rank's kernel.
-        let grain = self.wire.grain();
-        let (widening, reduced) = match self.wire {
-            Wire::Exact => (
-                1.0 + (widest / size - 1) as f64 * cost.partials as f64 / cost.load.max(1) as f64,
-                cost.reduced,
-            ),
-            wire => (wire.bytes(grain) as f64 / (grain * size) as f64, cost.reduced + cost.load),
-        };
-        let crowding = setting.crowding(recipe.algorithm, &cost);
-        let leaf_hops = f64::from(u8::from(hosted > 0) * if self.collective.has_root() { 1 } else { 2 });
-        let estimate = |segment_len: u32| {
-            let segments = chunk.div_ceil(segment_len.into()) as f64;
-            let bytes = (chunk * size as u64) as f64 / segments;
-            let sending = |figures: Figures, crowding: f64| {
-                figures.overhead.as_secs_f64()
-                    + (bytes * widening + FRAME_BYTES) * crowding / figures.bandwidth.max(1) as f64
-            };
-            let (send, leaf_send) =
-                (sending(setting.core, crowding), sending(setting.leaves, setting.leaves_per_port));
-            let reduce = bytes * (widest / size) as f64 / kernel_rate.max(1) as f64;
-            let leaf_busy = if hosted > 0 { cost.parts as f64 * leaf_send } else { 0.0 };
-            let host_busy = hosted as f64 * (sending(setting.hosts, setting.hosts_per_port) + reduce);
-            // One segment from end to end, and the part of that for which the busiest rank is occupied.
-            let pass = cost.hops as f64 * latency.as_secs_f64()
-                + cost.path as f64 * send
-                + cost.waits as f64 * gpu_wait.as_secs_f64()
-                + reduced.max(cost.waits) as f64 * reduce
-                + leaf_hops * (setting.leaves.latency.as_secs_f64() + leaf_busy.max(host_busy));
-            let busy = leaf_busy.max(cost.load.max(1) as f64 * send + reduced as f64 * reduce + host_busy);
-            let in_flight = (cost.hops as f64 * latency.as_secs_f64()
-                + leaf_hops * setting.leaves.latency.as_secs_f64())
-                * FAR_BANDWIDTH;
-            let window = ((pass / busy).max(in_flight / (bytes * cost.load.max(1) as f64)).round() + 1.0)
-                .min((WINDOW_BYTES / (held_bytes * segment_len as usize)).max(1) as f64);
-            let seconds = pass + (segments - 1.0) * busy.max(pass / window);
-            let cost = Cost { hops: cost.hops + leaf_hops as usize, ..cost };
-            Choice { arrangement: 0, recipe, channels, cost, segment_len, window: window as u32, seconds }
-        };
-
-        // Powers of two, and so multiples of the grain.
-        let mut best = estimate(1 << longest.max(grain).ilog2());
-        while best.segment_len >= 2048 {
-            let shorter = estimate(best.segment_len / 2);
-            if shorter.seconds >= 0.99 * best.seconds && u64::from(shorter.segment_len) < chunk {
+    /// Starts with the longest segment, and halves it while that saves time or it still holds a whole chunk.
+    /// Lengths are powers of two, and so multiples of the wire's grain.
+    pub fn best(&self) -> Estimate {
+        let mut best = self.estimate(1 << self.longest_segment().ilog2());
+        while best.segment_len > SHORTEST_SEGMENT {
+            let shorter = self.estimate(best.segment_len / 2);
+            if shorter.seconds >= MARGIN * best.seconds && u64::from(shorter.segment_len) < self.chunk_len() {
                 break;
             }
             best = shorter;
         }
         best
+    }
+
+    fn estimate(&self, segment_len: u32) -> Estimate {
+        let segments = self.chunk_len().div_ceil(segment_len.into()) as f64;
+        let bytes = (self.chunk_len() * self.workload.element_size as u64) as f64 / segments;
+        let SegmentTimes { pass, busy } = self.segment_times(bytes);
+
+        let wanted = (pass / busy).max(self.segments_in_flight(bytes)).round() + 1.0;
+        let affordable = (WINDOW_BYTES / (self.held_bytes() * segment_len as usize)).max(1);
+        let window = wanted.min(affordable as f64);
+
+        let seconds = pass + (segments - 1.0) * busy.max(pass / window);
+        Estimate { segment_len, window: window as u32, seconds }
+    }
+
+    fn segment_times(&self, bytes: f64) -> SegmentTimes {
+        let Placement { core, parents, leaves, .. } = *self.placement;
+        let Cost { parts, hops, path, load, waits, .. } = self.cost;
+        let send = self.send_time(bytes, core, self.crowding);
+        let reduce = self.reduce_time(bytes);
+
+        let leaf_send = self.send_time(bytes, leaves.figures, leaves.crowding);
+        let parent_send = self.send_time(bytes, parents.figures, parents.crowding);
+        let leaf_busy = if self.leaf_load > 0 { parts as f64 * leaf_send } else { 0.0 };
+        let parent_busy = self.leaf_load as f64 * (parent_send + reduce);
+        let leaf_hop = leaves.figures.latency.as_secs_f64() + leaf_busy.max(parent_busy);
+
+        let pass = hops as f64 * core.latency.as_secs_f64()
+            + path as f64 * send
+            + waits as f64 * core.gpu_wait.as_secs_f64()
+            + self.reductions().max(waits) as f64 * reduce
+            + self.leaf_hops() as f64 * leaf_hop;
+        let core_busy = load.max(1) as f64 * send + self.reductions() as f64 * reduce + parent_busy;
+        SegmentTimes { pass, busy: leaf_busy.max(core_busy) }
+    }
+
+    /// The seconds for which one segment occupies its sender.
+    fn send_time(&self, bytes: f64, link: Figures, crowding: f64) -> f64 {
+        let frame_bytes = bytes * self.expansion() + HEADER_BYTES;
+        link.overhead.as_secs_f64() + frame_bytes * crowding / link.bandwidth.max(1) as f64
+    }
+
+    /// The seconds that a kernel takes over one segment of one source.
+    fn reduce_time(&self, bytes: f64) -> f64 {
+        bytes * self.widening() as f64 / self.placement.core.kernel_rate.max(1) as f64
+    }
+
+    /// How many times wider a partial result is than an element.
+    fn widening(&self) -> usize {
+        self.workload.partial_size / self.workload.element_size
+    }
+
+    /// The bytes that travel for each byte of the buffer: more where some chunks travel as wide partial
+    /// results, and fewer where all are compressed.
+    fn expansion(&self) -> f64 {
+        let Cost { partials, load, .. } = self.cost;
+        match self.workload.wire {
+            Wire::Exact => 1.0 + (self.widening() - 1) as f64 * partials as f64 / load.max(1) as f64,
+            wire => wire.bytes(wire.grain()) as f64 / (wire.grain() * self.workload.element_size) as f64,
+        }
+    }
+
+    /// Chunks that pass through the busiest rank's kernel. In a compressed call, all that it sends do too.
+    fn reductions(&self) -> usize {
+        self.cost.reduced + if self.workload.wire == Wire::Exact { 0 } else { self.cost.load }
+    }
+
+    /// Data goes from leaves or to them in a call with a root, and both ways in the others.
+    fn leaf_hops(&self) -> usize {
+        match self.leaf_load {
+            0 => 0,
+            _ if self.workload.collective.has_root() => 1,
+            _ => 2,
+        }
+    }
+
+    /// The segments that fill the bandwidth-delay product of a pass, on links of [`FAR_BANDWIDTH`].
+    fn segments_in_flight(&self, bytes: f64) -> f64 {
+        let delay = self.cost.hops as f64 * self.placement.core.latency.as_secs_f64()
+            + self.leaf_hops() as f64 * self.placement.leaves.figures.latency.as_secs_f64();
+        delay * FAR_BANDWIDTH / (bytes * self.cost.load.max(1) as f64)
+    }
+
+    /// Elements in the longest chunk.
+    fn chunk_len(&self) -> u64 {
+        self.workload.share.unwrap_or(UNKNOWN_SHARE).div_ceil(self.cost.parts as u64).max(1)
+    }
+
+    /// The most bytes that a rank holds for each element of an open segment: a version of each chunk, all
+    /// that arrives to be reduced, and one result.
+    fn held_bytes(&self) -> usize {
+        let ranks = self.placement.arrangement.core.len();
+        let shares = match self.workload.collective {
+            Collective::AllToAll => 2 * ranks,
+            collective if collective.has_shares() => ranks,
+            _ => 1,
+        };
+        (shares * self.cost.parts + self.cost.reduced + self.leaf_load + 1) * self.workload.partial_size
+    }
+
+    /// The most elements in a segment: it fits a frame, and two open ones fit the window's memory.
+    fn longest_segment(&self) -> usize {
+        let Workload { is_list, partial_size, wire, .. } = *self.workload;
+        let frame_bytes = self.placement.max_segment.min(if is_list { LIST_SEGMENT } else { MAX_SEGMENT });
+        (frame_bytes as usize / partial_size).min(WINDOW_BYTES / 2 / self.held_bytes()).max(wire.grain())
     }
 }

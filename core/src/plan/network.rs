@@ -1,22 +1,25 @@
-//! What the planner knows of the ranks' machines and links, and the arrangements that are worth costing.
+//! What the planner knows of the ranks' machines and links, and the placements that are worth trying.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Figures, MAX_SEGMENT, Preferences};
-use crate::algorithms::{Algorithm, Cost};
+use super::arrangement::Arrangement;
+use super::placement::{Placement, Ports};
+use crate::algorithms::{Weighted, recipes};
 use crate::arithmetic::in_default_mode;
-use crate::schedule::Arrangement;
+use crate::preferences::{Figures, Preferences};
 use crate::wire::Entry;
 use crate::{Collective, Rank};
 
-/// Bandwidths that differ by less than this factor count as the same, as a short probe is no better.
-const CLASS: u64 = 2;
+/// Bandwidths that differ by less than this factor count as the same, since a short probe cannot tell them apart.
+const SAME_SPEED: u64 = 2;
 
-/// Shares by bandwidth need a link between each pair of ranks.
-const MOST_WEIGHTED: usize = 32;
+/// The sizes of team for which weighted variants are tried. They need a link between each pair of ranks.
+const WEIGHTED_SIZES: RangeInclusive<usize> = 3..=32;
 
-/// Longer ones fall out of the core's own cache between being sent and being reduced into.
+/// The largest segment in shared memory. A larger one falls out of the CPU's nearest caches
+/// between being sent and being reduced into.
 const SHARED_SEGMENT: u32 = 128 << 10;
 
 /// The bytes that a shared-memory link holds each way, where a machine has so many ranks.
@@ -33,7 +36,8 @@ pub struct Measurement {
     pub bandwidth: u64,
 }
 
-struct Site {
+/// Where a rank is, and how fast.
+struct Endpoint {
     machine: u32,
     is_tab: bool,
     /// Toward other machines, or for a tab, toward anyone.
@@ -43,38 +47,23 @@ struct Site {
 pub(crate) struct Network {
     pub preferences: Preferences,
     /// By rank.
-    sites: Vec<Site>,
+    endpoints: Vec<Endpoint>,
 }
 
-/// An arrangement, with the figures that it would run at.
-#[derive(Clone)]
-pub(super) struct Setting {
-    pub arrangement: Arrangement,
-    pub core: Figures,
-    pub hosts: Figures,
-    pub leaves: Figures,
-    /// The most leaves that reach their hosts through one machine's port, and the most such hosts on one machine.
-    pub leaves_per_port: f64,
-    pub hosts_per_port: f64,
-    pub max_segment: u32,
-    /// Whether the core's bandwidth is a machine's, which its ranks share.
-    shares_ports: bool,
-}
-
-/// For each rank, the one that measures its port: itself if it is a tab, or its machine's first native rank.
-/// There is nothing to measure within one machine.
-pub fn spokesmen(entries: &[Entry]) -> Option<Vec<Rank>> {
+/// For each rank, the rank that measures its port: a tab itself, or else its machine's first native rank.
+/// `None` if all ranks are on one machine, where there is nothing to measure.
+pub fn port_leaders(entries: &[Entry]) -> Option<Vec<Rank>> {
     let mut firsts = BTreeMap::new();
-    let spokesman = |(rank, entry): (Rank, &Entry)| {
+    let leader = |(rank, entry): (Rank, &Entry)| {
         if entry.is_tab() { rank } else { *firsts.entry(entry.machine).or_insert(rank) }
     };
     let is_spread = entries.iter().any(|entry| entry.machine != entries[0].machine);
-    is_spread.then(|| entries.iter().enumerate().map(spokesman).collect())
+    is_spread.then(|| entries.iter().enumerate().map(leader).collect())
 }
 
 impl Network {
     pub fn new(preferences: Preferences, entries: &[Entry]) -> Self {
-        let site = |entry: &Entry| Site {
+        let endpoint = |entry: &Entry| Endpoint {
             machine: entry.machine,
             is_tab: entry.is_tab(),
             figures: match entry.is_tab() {
@@ -83,18 +72,19 @@ impl Network {
                 false => Figures { overhead: Duration::from_micros(15), ..Figures::LOOPBACK },
             },
         };
-        Self { preferences, sites: entries.iter().map(site).collect() }
+        Self { preferences, endpoints: entries.iter().map(endpoint).collect() }
     }
 
-    /// Takes a measurement for each rank. Those of one class all get its median bandwidth.
+    /// Takes a measurement for each rank. Ranks within a factor of [`SAME_SPEED`] of the fastest form a class,
+    /// and all get its median bandwidth. The rest are classed in the same way.
     pub fn learn(&mut self, measurements: &[Measurement]) {
-        let mut ranks: Vec<_> = (0..self.sites.len().min(measurements.len())).collect();
+        let mut ranks: Vec<_> = (0..self.endpoints.len().min(measurements.len())).collect();
         ranks.sort_by_key(|&rank| measurements[rank].bandwidth);
         while let Some(&fastest) = ranks.last() {
-            let least = measurements[fastest].bandwidth / CLASS;
+            let least = measurements[fastest].bandwidth / SAME_SPEED;
             let class = ranks.split_off(ranks.partition_point(|&rank| measurements[rank].bandwidth < least));
             for &rank in &class {
-                let figures = &mut self.sites[rank].figures;
+                let figures = &mut self.endpoints[rank].figures;
                 figures.latency = figures.latency.max(measurements[rank].latency);
                 figures.bandwidth =
                     figures.bandwidth.min(measurements[class[class.len() / 2]].bandwidth).max(1);
@@ -102,128 +92,114 @@ impl Network {
         }
     }
 
-    /// The first has all of a team's ranks alike. The others make leaves of the slow ones or of the tabs,
-    /// or give out shares by bandwidth.
-    pub(super) fn settings(&self, members: &[Rank], collective: Collective, root: Rank) -> Vec<Setting> {
-        let team: Vec<_> = members.iter().map(|&member| &self.sites[member]).collect();
-        let mut settings = vec![self.setting(&team, collective, |_| false)];
-        if self.preferences.reproducible || !Arrangement::takes_leaves(collective) {
-            return settings;
+    /// The placements to try for a call. In the first, all of a team's ranks are in the core. The others make
+    /// leaves of the slow ranks or of the tabs, or give faster ranks more to do.
+    pub(super) fn placements(&self, members: &[Rank], collective: Collective, root: Rank) -> Vec<Placement> {
+        let team: Vec<_> = members.iter().map(|&member| &self.endpoints[member]).collect();
+        let mut placements = vec![self.placement(&team, collective, |_| false)];
+        if self.preferences.reproducible {
+            return placements;
         }
-        let mut speeds: Vec<_> = team.iter().map(|site| site.figures.bandwidth).collect();
+        let mut speeds: Vec<_> = team.iter().map(|endpoint| endpoint.figures.bandwidth).collect();
         speeds.sort_unstable();
         speeds.dedup();
-        let may_hang = |rank: Rank| !collective.has_root() || rank != root;
-        for &least in &speeds[1..] {
-            settings.push(
-                self.setting(&team, collective, |rank| {
-                    may_hang(rank) && team[rank].figures.bandwidth < least
-                }),
-            );
+
+        if recipes(collective).iter().any(|recipe| recipe.takes_leaves) {
+            let may_be_leaf = |rank: Rank| !collective.has_root() || rank != root;
+            for &least in &speeds[1..] {
+                let is_slow = |rank: Rank| may_be_leaf(rank) && team[rank].figures.bandwidth < least;
+                placements.push(self.placement(&team, collective, is_slow));
+            }
+            if team.iter().any(|endpoint| endpoint.is_tab) && team.iter().any(|endpoint| !endpoint.is_tab) {
+                placements
+                    .push(self.placement(&team, collective, |rank| may_be_leaf(rank) && team[rank].is_tab));
+            }
+            // The tabs may be just the slow ranks.
+            placements.dedup_by(|one, other| one.arrangement.core == other.arrangement.core);
         }
-        if team.iter().any(|site| site.is_tab) && team.iter().any(|site| !site.is_tab) {
-            settings.push(self.setting(&team, collective, |rank| may_hang(rank) && team[rank].is_tab));
-        }
-        // The tabs may be just the slow ones.
-        settings.dedup_by(|one, other| one.arrangement.core == other.arrangement.core);
-        if collective == Collective::AllReduce
+        if let Some(variant) = recipes(collective).iter().find_map(|recipe| recipe.weighted)
             && speeds.len() > 1
-            && (3..=MOST_WEIGHTED).contains(&team.len())
+            && WEIGHTED_SIZES.contains(&team.len())
         {
-            settings.push(in_default_mode(|| settings[0].clone().weighted(&team)));
+            placements.push(weighted(placements[0].clone(), variant, &team));
         }
-        settings
+        placements
     }
 
-    /// For any two ranks, since both must cut a message alike before the receiver knows its sender.
-    pub(super) fn pair_setting(&self) -> Setting {
-        let whole = self.setting(&self.sites.iter().collect::<Vec<_>>(), Collective::Send, |_| false);
-        Setting { arrangement: Arrangement::new(Collective::Send, vec![0, 1], &[], |_| 0), ..whole }
+    /// The placement of a message. It is the same for any two ranks, since both must split a message into
+    /// the same segments before the receiver knows its sender.
+    pub(super) fn pair_placement(&self) -> Placement {
+        let whole = self.placement(&self.endpoints.iter().collect::<Vec<_>>(), Collective::Send, |_| false);
+        Placement { arrangement: Arrangement::new(Collective::Send, vec![0, 1], &[], |_| 0), ..whole }
     }
 
-    fn setting(&self, team: &[&Site], collective: Collective, is_leaf: impl Fn(Rank) -> bool) -> Setting {
-        let Preferences { reproducible, measures, shares_memory, max_segment, figures, .. } =
-            self.preferences;
+    fn placement(
+        &self,
+        team: &[&Endpoint],
+        collective: Collective,
+        is_leaf: impl Fn(Rank) -> bool,
+    ) -> Placement {
+        let Preferences { reproducible, measures, shares_memory, figures, .. } = self.preferences;
         let machine = |rank: Rank| if reproducible { 0 } else { team[rank].machine };
         let (leaves, core): (Vec<_>, Vec<_>) = (0..team.len()).partition(|&rank| is_leaf(rank));
         let arrangement = Arrangement::new(collective, core, &leaves, machine);
 
         let worst = |ranks: &[Rank]| ranks.iter().map(|&rank| team[rank].figures).reduce(Figures::worst);
-        let home = team[arrangement.core[0]].machine;
-        let is_local =
-            measures && arrangement.core.iter().all(|&rank| team[rank].machine == home && !team[rank].is_tab);
-        let hosts = worst(&arrangement.core).unwrap_or(figures);
+        let core_machines: Vec<_> = arrangement.core.iter().map(|&rank| team[rank].machine).collect();
+        let is_local = measures
+            && arrangement
+                .core
+                .iter()
+                .all(|&rank| team[rank].machine == core_machines[0] && !team[rank].is_tab);
+        let core_ports = worst(&arrangement.core).unwrap_or(figures);
         let core = match (is_local, shares_memory) {
             (true, true) => Figures::SHARED,
             (true, false) => Figures::LOOPBACK,
-            (false, _) => hosts,
+            (false, _) => core_ports,
         };
 
-        // Where there are leaves, the core is in the order of its machines.
-        let homes: Vec<_> = arrangement.core.iter().map(|&rank| team[rank].machine).collect();
-        let far =
-            leaves.iter().map(|&leaf| team[leaf]).filter(|site| homes.binary_search(&site.machine).is_err());
-        let widest = arrangement.widest();
-        let (leaves_per_port, hosts_per_port) =
-            (fullest(far.clone()) as f64, far.count().clamp(1, widest) as f64);
-
-        // A few segments fit in a ring, so that each is reduced where it lies while the next is written.
-        let has_rings = shares_memory && fullest(team.iter().copied().filter(|site| !site.is_tab)) > 1;
-        let fitting = (shared_ring_bytes(fullest(self.sites.iter())) as u32 / 4).min(SHARED_SEGMENT);
-        Setting {
-            max_segment: if has_rings { max_segment.min(fitting) } else { max_segment },
-            leaves: worst(&leaves).unwrap_or(core),
+        // A leaf uses a port if its machine has no rank of the core. Where there are leaves, the core is
+        // sorted by machine.
+        let is_remote = |endpoint: &&Endpoint| core_machines.binary_search(&endpoint.machine).is_err();
+        let remote_leaves = leaves.iter().map(|&leaf| team[leaf]).filter(is_remote);
+        let parents_per_port = remote_leaves.clone().count().clamp(1, arrangement.most_per_machine());
+        Placement {
+            parents: Ports { figures: core_ports, crowding: parents_per_port as f64 },
+            leaves: Ports {
+                figures: worst(&leaves).unwrap_or(core),
+                crowding: most_per_machine(remote_leaves) as f64,
+            },
+            max_segment: self.max_segment(team),
             shares_ports: measures && !is_local,
             arrangement,
             core,
-            hosts,
-            leaves_per_port,
-            hosts_per_port,
         }
+    }
+
+    /// A shared-memory ring must hold a few segments, so that one is reduced where it lies while the next is written.
+    fn max_segment(&self, team: &[&Endpoint]) -> u32 {
+        let Preferences { shares_memory, max_segment, .. } = self.preferences;
+        let has_rings =
+            shares_memory && most_per_machine(team.iter().copied().filter(|endpoint| !endpoint.is_tab)) > 1;
+        let fitting =
+            (shared_ring_bytes(most_per_machine(self.endpoints.iter())) as u32 / 4).min(SHARED_SEGMENT);
+        if has_rings { max_segment.min(fitting) } else { max_segment }
     }
 }
 
-/// The most that are on one machine, and at least 1.
-fn fullest<'a>(sites: impl Iterator<Item = &'a Site>) -> usize {
+/// The placement with each chunk given an owner by bandwidth.
+fn weighted(mut placement: Placement, variant: Weighted, team: &[&Endpoint]) -> Placement {
+    let core = &placement.arrangement.core;
+    let bandwidths: Vec<_> = core.iter().map(|&rank| team[rank].figures.bandwidth).collect();
+    let assignment = in_default_mode(|| (variant.assign)(&bandwidths));
+    placement.core.bandwidth = assignment.bandwidth;
+    placement.arrangement.owners = assignment.owners;
+    placement
+}
+
+/// The most of these ranks that are on one machine, and at least 1.
+fn most_per_machine<'a>(endpoints: impl Iterator<Item = &'a Endpoint>) -> usize {
     let mut counts = BTreeMap::new();
-    sites.for_each(|site| *counts.entry(site.machine).or_insert(0) += 1);
+    endpoints.for_each(|endpoint| *counts.entry(endpoint.machine).or_insert(0) += 1);
     counts.into_values().max().unwrap_or(1)
-}
-
-impl Setting {
-    pub fn with_fixed_figures(&self) -> Self {
-        Self { core: Figures::LOOPBACK, max_segment: MAX_SEGMENT, shares_ports: false, ..self.clone() }
-    }
-
-    /// Deals chunks to whichever rank would be done first. A rank sends the chunks that it does not own
-    /// once, and those that it owns to all others.
-    fn weighted(mut self, team: &[&Site]) -> Self {
-        let (core, size) = (&self.arrangement.core, team.len());
-        let mut loads = vec![2 * size; size];
-        let seconds =
-            |load: usize, position: usize| load as f64 / team[core[position]].figures.bandwidth as f64;
-        let mut owners = Vec::new();
-        for _ in 0..2 * size {
-            let after = |&position: &usize| seconds(loads[position] + size - 2, position);
-            let owner = (0..size).min_by(|one, other| after(one).total_cmp(&after(other))).unwrap_or(0);
-            loads[owner] += size - 2;
-            owners.push(owner);
-        }
-        // The model costs the heaviest load, so it gets the bandwidth at which that takes as long as the slowest.
-        let slowest = (0..size).map(|position| seconds(loads[position], position)).fold(0.0, f64::max);
-        self.core.bandwidth = (loads.iter().copied().max().unwrap_or(0) as f64 / slowest) as u64;
-        self.arrangement.owners = owners;
-        self
-    }
-
-    /// How many times a rank's load passes its machine's port.
-    pub fn crowding(&self, algorithm: Algorithm, cost: &Cost) -> f64 {
-        let (machines, widest) = (&self.arrangement.machines, self.arrangement.widest());
-        match algorithm {
-            _ if !self.shares_ports || machines.len() == 1 => 1.0,
-            Algorithm::Ring | Algorithm::Chain => 1.0,
-            Algorithm::Hierarchical => (2 * (machines.len() - 1) * widest) as f64 / cost.load as f64,
-            _ => widest as f64,
-        }
-    }
 }

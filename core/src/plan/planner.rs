@@ -5,21 +5,25 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::compiled::{MemoryKeys, Plan, memory_key};
 use super::layout::Layout;
-use super::model::{Choice, Question};
+use super::model::{Estimate, WINDOW_BYTES, Workload};
+use super::network::{Measurement, Network};
 use super::program::Program;
 use super::request::{check_root, kernel, packing, roles};
-use super::{Figures, Measurement, MemoryKeys, Network, Plan, WINDOW_BYTES, memory_key};
+use super::routes::{Choices, Routes};
+use super::search::{Candidate, Candidates, search};
 use crate::algorithms::Algorithm;
 use crate::arithmetic::{DType, Kernel, OpKind, Operator, View, Wire, in_default_mode};
 use crate::memory::{Access, Memory};
+use crate::preferences::Figures;
 use crate::{Collective, Rank, ReducedOn, Request, Signature, Team};
 
 /// Plans are kept until they cover this many values, which is a few MiB.
 const CACHED_VALUES: usize = 1 << 14;
 
 pub(crate) struct Planner {
-    pub(super) network: Network,
+    network: Network,
     kernels: Option<ReducedOn>,
     plans: BTreeMap<PlanKey, Arc<Plan>>,
     cached_values: usize,
@@ -47,7 +51,23 @@ impl Planner {
 
     pub fn learn(&mut self, measurements: &[Measurement]) {
         self.network.learn(measurements);
-        (self.plans, self.cached_values) = Default::default();
+        self.clear_cache();
+    }
+
+    fn clear_cache(&mut self) {
+        self.plans.clear();
+        self.cached_values = 0;
+    }
+
+    /// Who sends to whom in a call for which the planner made these choices.
+    pub fn routes(
+        &self,
+        team: &Team,
+        collective: Collective,
+        root: Rank,
+        choices: Choices,
+    ) -> Option<Routes> {
+        Routes::new(&self.network, &team.members, collective, root, choices)
     }
 
     /// Plans a call whose outputs start at `memories[first_output]`, or says why it makes no sense. A
@@ -76,7 +96,7 @@ impl Planner {
         }
         let plan = Arc::new(self.make(team, request, memories, &key)?);
         if self.cached_values > CACHED_VALUES {
-            (self.plans, self.cached_values) = Default::default();
+            self.clear_cache();
         }
         if !matches!(key.op, Some((OpKind::Custom, _))) {
             // A plan's fixed part is about as large as eight values.
@@ -106,41 +126,41 @@ impl Planner {
         let first = &memories[if inputs.is_empty() { outputs.start } else { inputs.start }];
         let dtype = if collective == Collective::Barrier { DType::U8 } else { first.dtype };
         let kernel = kernel(request, dtype, wire)?;
-        let widest = kernel.as_ref().map_or(dtype.size(), Kernel::partial_size);
+        let partial_size = kernel.as_ref().map_or(dtype.size(), Kernel::partial_size);
 
         // A message is a broadcast in a group of its two ends. The end that receives may not know the other yet.
         let (pair, own_end) = ([team.members[root]; 2], usize::from(collective == Collective::Receive));
-        let (members, rank, settings) = if collective.is_message() {
-            (&pair[..], own_end, vec![self.network.pair_setting()])
+        let (members, rank, placements) = if collective.is_message() {
+            (&pair[..], own_end, vec![self.network.pair_placement()])
         } else {
-            (&team.members[..], team.rank, self.network.settings(&team.members, collective, root))
+            (&team.members[..], team.rank, self.network.placements(&team.members, collective, root))
         };
         // Of the buffer that every rank uses, whatever its role.
         let list_shape = memories[if collective.reduces() { 0 } else { key.first_output }].shape;
         let compares_lists = !collective.has_shares() && !collective.is_message();
-        let question = Question {
+        let workload = Workload {
             is_list: compares_lists && list_shape != 0,
             collective,
             root,
             share: (!collective.counts_pairwise()).then(|| layout.longest_share()),
-            sizes: [dtype.size(), widest],
+            element_size: dtype.size(),
+            partial_size,
             wire,
-            algorithm: request.algorithm,
-            channels: request.channels,
         };
-        let (choices, best) = question.weigh(&settings, &self.network.preferences)?;
-        let Choice { arrangement, recipe, channels, cost, segment_len, window, .. } = choices[best];
-        let schedule = settings[arrangement].arrangement.schedule(&recipe, rank, root, channels.into());
+        let Candidates { all, best } = search(&workload, &placements, request, &self.network.preferences)?;
+        let Candidate { placement, recipe, channels, parts, waits, hops, estimate } = all[best];
+        let Estimate { segment_len, window, .. } = estimate;
+        let schedule = placements[placement].arrangement.schedule(&recipe, rank, root, channels.into());
         let (buffers, packing) = ([inputs.len(), outputs.len()], packing(collective, wire));
         let program = Arc::new(Program::compile(&schedule, members, buffers, device.is_some(), packing));
         let chunks: Vec<_> =
-            program.values.iter().map(|value| layout.chunk(value.side, value.chunk, cost.parts)).collect();
+            program.values.iter().map(|value| layout.chunk(value.side, value.chunk, parts)).collect();
 
         // An empty call has one segment too, whose frames carry its signature.
         let longest = chunks.iter().map(|chunk| chunk.len).max().unwrap_or(0);
         let segments = u32::try_from(longest.div_ceil(segment_len.into()).max(1))
             .map_err(|_| "the buffer is too large")?;
-        let pass_bytes = (program.held * longest.min(segment_len.into()) as usize * widest).max(1);
+        let pass_bytes = (program.held * longest.min(segment_len.into()) as usize * partial_size).max(1);
         let most = ((WINDOW_BYTES / pass_bytes).clamp(1, 1024) as u32).min(segments);
         let holds_nothing =
             collective == Collective::Send && memories[0].slice().is_some() && kernel.is_none();
@@ -162,22 +182,22 @@ impl Planner {
             channels,
             segment_len,
         };
-        // Ranges that meet inside a word are staged one at a time, which would cut blocks in two.
-        let cuts_blocks =
+        // Ranges that meet inside a word are staged one at a time, which would split blocks in two.
+        let splits_blocks =
             wire == Wire::Int8 && used().any(|index| memories[index].access() == Access::Ragged);
         Ok(Plan {
             reduces_at: match &kernel {
-                Some(_) if cuts_blocks => None,
+                Some(_) if splits_blocks => None,
                 Some(kernel) => {
-                    self.reduces_at(kernel, device, layout.total() * dtype.size() as u64, cost.waits)?
+                    self.reduces_at(kernel, device, layout.total() * dtype.size() as u64, waits)?
                 }
                 None => None,
             },
             // A GPU's waits are paid once for all open segments, so it takes as many as it may.
             window: if device.is_some() { most } else { window.min(most) }..most,
             footprint: if holds_nothing { 0 } else { pass_bytes * most as usize },
-            arrangement,
-            hops: cost.hops,
+            arrangement: placement,
+            hops,
             memories: key.memories.clone(),
             signature,
             program,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Side;
+use super::layout::Side;
 use crate::Rank;
 use crate::schedule::{Chunk, Schedule, Source, Step};
 
@@ -28,16 +28,16 @@ pub struct Value {
     pub is_packed: bool,
 }
 
-/// What a call packs besides all that it sends.
+/// Which values a call packs into its wire's lossy format.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Packing {
-    /// Not even that: the call is exact.
+    /// None: the call is exact.
     Nothing,
-    /// No more, since each result goes to one rank.
+    /// Those that it sends. Each result goes to one rank, which need not pack it.
     Operands,
-    /// Its results, even those that each rank computes for itself, since others may be sent them.
+    /// Those that it sends, and all results, so that the rank that computes one has the bits that others are sent.
     Results,
-    /// The inputs that it keeps. It only moves data.
+    /// Those that it sends, and the inputs that it keeps. This is for calls that only move data.
     Inputs,
 }
 

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::Planner;
+use super::network::Network;
 use crate::algorithms::{Algorithm, recipes};
 use crate::schedule::Step;
-use crate::{Collective, Rank, Team};
+use crate::{Collective, Rank};
 
 /// What the planner chose for a call, as its [`Stats`](crate::Stats) say.
 #[derive(Clone, Copy)]
@@ -22,33 +22,35 @@ pub struct Routes {
     /// The ranks that ran the algorithm, in its order. The others were leaves.
     pub core: Vec<Rank>,
     /// The parts of the schedule that run side by side.
-    pub lanes: Vec<Lane>,
+    pub lanes: Vec<LaneRoutes>,
 }
 
+/// All ranks' sends in one lane.
 #[derive(Clone, Serialize)]
-pub struct Lane {
+pub struct LaneRoutes {
     /// The rank that finishes the reduction, or else the call's root.
     pub root: Rank,
+    /// Each sender, with its receiver.
     pub sends: Vec<[Rank; 2]>,
 }
 
-impl Planner {
-    pub fn routes(
-        &self,
-        team: &Team,
+impl Routes {
+    pub(super) fn new(
+        network: &Network,
+        members: &[Rank],
         collective: Collective,
         root: Rank,
         choices: Choices,
-    ) -> Option<Routes> {
+    ) -> Option<Self> {
         let recipe = recipes(collective).iter().find(|recipe| recipe.algorithm == choices.algorithm)?;
-        if collective.is_message() || root >= team.members.len() {
+        if collective.is_message() || root >= members.len() {
             return None;
         }
-        let settings = self.network.settings(&team.members, collective, root);
-        let (arrangement, mut lanes) = (&settings.get(choices.arrangement)?.arrangement, Vec::new());
-        for rank in 0..team.members.len() {
+        let placements = network.placements(members, collective, root);
+        let (arrangement, mut lanes) = (&placements.get(choices.arrangement)?.arrangement, Vec::new());
+        for rank in 0..members.len() {
             let schedule = arrangement.schedule(recipe, rank, root, choices.channels.into());
-            lanes.resize(lanes.len().max(schedule.len()), Lane { root, sends: Vec::new() });
+            lanes.resize(lanes.len().max(schedule.len()), LaneRoutes { root, sends: Vec::new() });
             for (lane, steps) in lanes.iter_mut().zip(schedule) {
                 for step in steps.0 {
                     match step {
@@ -59,6 +61,6 @@ impl Planner {
                 }
             }
         }
-        Some(Routes { core: arrangement.core.clone(), lanes })
+        Some(Self { core: arrangement.core.clone(), lanes })
     }
 }

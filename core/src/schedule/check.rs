@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Chunk, Place, Schedule, Source, Step};
+use super::place::Place;
+use super::step::{Chunk, Schedule, Source, Step};
 use crate::{Collective, Rank};
 
 /// What is wrong with a set of schedules.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages explain the fields")]
+#[non_exhaustive]
 pub enum Flaw {
     #[error("rank {rank} uses chunk {chunk} in two lanes")]
     SharedChunk { rank: Rank, chunk: Chunk },
@@ -33,6 +35,7 @@ pub enum Flaw {
 
 /// What correct schedules cost, to be held against their algorithm's formula.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Measured {
     /// The longest chain of messages, each waiting for the one before.
     pub hops: usize,
@@ -65,7 +68,7 @@ struct Checker<'a> {
 }
 
 /// Proves that `schedules`, one for each rank, never deadlock and leave each contribution exactly once
-/// in each output, in one order on all ranks, also in place. Each share is cut into `parts` chunks.
+/// in each output, in one order on all ranks, also in place. Each share is split into `parts` chunks.
 pub fn check(
     collective: Collective,
     place: &Place,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::route::Route;
-use crate::plan::Preferences;
+use crate::preferences::Preferences;
 use crate::{Error, MAX_RANKS, Rank, Signature};
 
 /// The longest name of a rank or a machine, in bytes.

@@ -23,7 +23,7 @@ const VERSION: u32 = 3;
 pub const HEADER_LEN: usize = size_of::<Header>();
 
 /// The largest message on a link between ranks.
-pub const MAX_FRAME: usize = HEADER_LEN + crate::plan::MAX_SEGMENT as usize;
+pub const MAX_FRAME: usize = HEADER_LEN + crate::preferences::MAX_SEGMENT as usize;
 
 /// The largest control message.
 pub const MAX_CONTROL: usize = 64 << 20;

@@ -26,12 +26,11 @@ use self::world::{Event, Frame, Ports, RankLinks, World};
 const HANG: Duration = Duration::from_secs(600);
 
 /// A 10 Gbit network.
-pub const LAN: Figures = Figures {
-    latency: Duration::from_micros(30),
-    overhead: Duration::from_micros(3),
-    bandwidth: 1_250_000_000,
-    kernel_rate: u64::MAX,
-    gpu_wait: Duration::ZERO,
+pub const LAN: Figures = {
+    let mut figures = Figures::new(Duration::from_micros(30), 1_250_000_000);
+    figures.overhead = Duration::from_micros(3);
+    figures.kernel_rate = u64::MAX;
+    figures
 };
 
 #[derive(Clone)]

@@ -1,7 +1,10 @@
+use std::collections::BTreeSet;
+
 use strum::VariantArray;
 use webccl::{Algorithm, Collective};
-use webccl_core::algorithms::{Recipe, recipes};
-use webccl_core::schedule::{Arrangement, Flaw, Place, Schedule, Source, Step, check};
+use webccl_core::algorithms::{Links, Recipe, recipes};
+use webccl_core::plan::Arrangement;
+use webccl_core::schedule::{Flaw, Place, Schedule, Source, Step, check};
 
 fn schedules(recipe: &Recipe, place: &Place) -> Vec<Schedule> {
     (0..place.size).map(|rank| (recipe.schedule)(&Place { rank, ..*place })).collect()
@@ -141,14 +144,13 @@ fn every_algorithm_stays_right_in_any_order_and_with_any_leaves_or_shares() {
         {
             let (root, machines): (_, Vec<_>) =
                 (random.usize(..size), (0..size).map(|_| random.u32(..3)).collect());
-            let is_leaf =
-                |rank: &usize| Arrangement::takes_leaves(collective) && *rank != root && random.bool();
+            let is_leaf = |rank: &usize| recipe.takes_leaves && *rank != root && random.bool();
             let (leaves, core): (Vec<_>, Vec<_>) = (0..size).partition(is_leaf);
             let mut arrangement = Arrangement::new(collective, core, &leaves, |rank| machines[rank]);
-            if (collective, recipe.algorithm) == (Collective::AllReduce, Algorithm::Direct) && random.bool() {
+            if recipe.weighted.is_some() && random.bool() {
                 arrangement.owners = (0..7).map(|_| random.usize(..arrangement.core.len())).collect();
             }
-            let channels = if recipe.algorithm == Algorithm::Ring { random.usize(1..3) } else { 1 };
+            let channels = if recipe.has_channels { random.usize(1..3) } else { 1 };
             let schedules: Vec<_> =
                 (0..size).map(|rank| arrangement.schedule(recipe, rank, root, channels)).collect();
             let (place, parts) = (
@@ -157,6 +159,34 @@ fn every_algorithm_stays_right_in_any_order_and_with_any_leaves_or_shares() {
             );
             check(collective, &place, parts, &schedules)
                 .unwrap_or_else(|flaw| panic!("{flaw}: {} on {arrangement:?}", recipe.algorithm));
+        }
+    }
+}
+
+#[test]
+fn no_rank_needs_more_links_than_its_recipe_says() {
+    let size = 64;
+    let place = Place {
+        rank: 0,
+        size,
+        root: 0,
+        channels: 1,
+        machines: &[0, 1, 2, 3].map(|machine| (16 * machine..16 * (machine + 1)).collect()),
+    };
+    for &collective in Collective::VARIANTS.iter().filter(|collective| !collective.is_message()) {
+        for recipe in recipes(collective) {
+            let allowed = match recipe.links {
+                Links::Few => 2 * size.ilog2() as usize,
+                Links::ToAll => size - 1,
+                Links::Counted(count) => count(&place),
+            };
+            for schedule in schedules(recipe, &place) {
+                let steps = schedule.iter().flat_map(|lane| &lane.0);
+                let receivers: BTreeSet<_> = steps
+                    .filter_map(|step| if let Step::Send { to, .. } = step { Some(to) } else { None })
+                    .collect();
+                assert!(receivers.len() <= allowed, "{collective} by {}", recipe.algorithm);
+            }
         }
     }
 }

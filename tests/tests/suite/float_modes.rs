@@ -6,7 +6,7 @@ use std::arch::asm;
 use std::time::Duration;
 
 use webccl::{Collective, CustomOp, DType, Gpu, Op, Replicas, Request, Wire, testing};
-use webccl_core::plan::{Measurement, Preferences, Sketch};
+use webccl_core::plan::{DryRun, Measurement, Preferences};
 use webccl_core::wire::Entry;
 use webccl_tests::case::{Placed, assert_same};
 use webccl_tests::reference::{self, hostile_inputs, operations};
@@ -114,12 +114,12 @@ fn the_planners_costs_ignore_the_threads_mode() {
     let entries: Vec<_> = (0..5).map(|machine| Entry { machine, ..Entry::default() }).collect();
     let ports =
         [3, 3, 70, 70, 900].map(|bandwidth| Measurement { latency: Duration::from_millis(1), bandwidth });
-    let sketch = Sketch::new(Preferences::default(), &entries, &ports);
+    let dry_run = DryRun::new(Preferences::default(), &entries, &ports);
     let request = Request { operator: Some(Op::Sum.into()), ..Request::new(Collective::AllReduce) };
     // So slow that a cost's last bit is more than a nanosecond.
     let times = |mode| {
         let forecasts =
-            pollster::block_on(in_mode(mode, async { sketch.forecasts(&request, DType::F32, 1 << 33) }));
+            pollster::block_on(in_mode(mode, async { dry_run.forecasts(&request, DType::F32, 1 << 33) }));
         forecasts.unwrap().iter().map(|forecast| forecast.time).collect::<Vec<_>>()
     };
     for mode in MODES {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Gate, Guest, Hub, Seat};
 use crate::membership::{TICK, is_worth_a_line};
-use crate::plan::Preferences;
+use crate::preferences::Preferences;
 use crate::wire::{Entry, FromHub, Joining, Member, Route, Wait, Welcome};
 use crate::{Error, MAX_RANKS, Rank};
 

@@ -20,9 +20,9 @@ pub fn draw(collective: Collective, Routes { core, lanes }: &Routes) -> String {
     parts.dedup();
 
     let from_host = |&[from, to]: &[Rank; 2]| if core.contains(&from) { [from, to] } else { [to, from] };
-    let hung: BTreeSet<_> = all.filter(|pair| !among_core(pair)).map(from_host).collect();
-    parts.extend((!hung.is_empty()).then(|| {
-        list("Slow ranks, on the right, are leaves that deal with one rank only:", "⇄", &gather(&hung))
+    let to_leaves: BTreeSet<_> = all.filter(|pair| !among_core(pair)).map(from_host).collect();
+    parts.extend((!to_leaves.is_empty()).then(|| {
+        list("Slow ranks, on the right, are leaves that deal with one rank only:", "⇄", &gather(&to_leaves))
     }));
     parts.iter().map(|part| format!("\n{part}")).collect()
 }
@@ -63,7 +63,7 @@ fn tree(sends: &Sends, root: Rank, size: usize) -> Option<String> {
     (edges.is_empty() && text.lines().count() == size + 1).then_some(text)
 }
 
-/// Draws what hangs from a rank, and uses up its edges.
+/// Draws the subtree of a rank, and uses up its edges.
 fn branch(rank: Rank, indent: &str, edges: &mut BTreeSet<[Rank; 2]>, text: &mut String) {
     let children: Vec<_> = edges.range([rank, 0]..[rank + 1, 0]).map(|&[_, child]| child).collect();
     edges.retain(|edge| !edge.contains(&rank));

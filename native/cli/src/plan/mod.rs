@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Error, Result, ensure};
 use serde_json::json;
 use webccl::{Collective, DType, MAX_RANKS, Op, Request, Settings, Wire};
-use webccl_core::plan::{Choices, Forecast, Measurement, Preferences, Sketch};
+use webccl_core::plan::{Choices, DryRun, Forecast, Measurement, Preferences};
 use webccl_core::wire::{Contact, Entry};
 
 use crate::{counted, words};
@@ -86,12 +86,12 @@ impl Plan {
         let count = bytes / dtype.size();
         let count = if collective == Collective::AllToAll { count - count % size } else { count };
         let preferences = Settings::from_env()?.preferences;
-        let (sketch, machines) = self.sketch(size, preferences)?;
-        let forecasts = sketch.forecasts(&request, dtype, count as u64).map_err(Error::msg)?;
+        let (dry_run, machines) = self.dry_run(size, preferences)?;
+        let forecasts = dry_run.forecasts(&request, dtype, count as u64).map_err(Error::msg)?;
 
         let mut out = std::io::stdout().lock();
         if self.json {
-            for Forecast { choices, leaves, is_weighted, hops, time } in forecasts {
+            for Forecast { choices, leaves, is_weighted, hops, time, .. } in forecasts {
                 let line = json!({
                     "algorithm": choices.algorithm, "channels": choices.channels, "leaves": leaves,
                     "weighted": is_weighted, "hops": hops, "time_us": time.as_nanos() as f64 / 1e3,
@@ -116,7 +116,7 @@ impl Plan {
         if let Some(forced) = preferences.algorithm.filter(|&it| it != forecasts[0].choices.algorithm) {
             writeln!(out, "\nWEBCCL_ALGORITHM is {forced}, which this {collective} does not have.")?;
         }
-        match (size <= MOST_DRAWN).then(|| sketch.routes(&request, forecasts[0].choices)).flatten() {
+        match (size <= MOST_DRAWN).then(|| dry_run.routes(&request, forecasts[0].choices)).flatten() {
             Some(routes) => write!(out, "{}", drawing::draw(collective, &routes))?,
             None => writeln!(out, "\nGroups of more than {MOST_DRAWN} ranks are not drawn.")?,
         }
@@ -124,7 +124,7 @@ impl Plan {
     }
 
     /// The group, and its number of machines.
-    fn sketch(&self, size: usize, mut preferences: Preferences) -> Result<(Sketch, usize)> {
+    fn dry_run(&self, size: usize, mut preferences: Preferences) -> Result<(DryRun, usize)> {
         let (Links { bandwidth, latency, ranks_per_machine }, native) =
             (&self.links, usize::from(self.ranks));
         let is_spread = !bandwidth.is_empty() || latency.is_some() || ranks_per_machine.is_some();
@@ -155,7 +155,7 @@ impl Plan {
         let ports: Vec<_> = (0..size).filter(|_| machines > 1).map(port).collect();
         let entries: Vec<_> = (0..size).map(entry).collect();
         preferences.shares_memory &= cfg!(target_os = "linux");
-        Ok((Sketch::new(preferences, &entries, &ports), machines))
+        Ok((DryRun::new(preferences, &entries, &ports), machines))
     }
 }
 

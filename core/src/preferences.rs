@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::MAX_SEGMENT;
 use crate::algorithms::Algorithm;
 
-/// How fast a rank and its links are.
+/// The largest segment, in bytes on the wire.
+pub(crate) const MAX_SEGMENT: u32 = 512 << 10;
+
+/// How fast a rank and its links are. Start from [`Figures::new`] or a constant, and set the fields that differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Figures {
     /// From a message's last byte leaving to its arrival.
     pub latency: Duration,
@@ -50,6 +53,11 @@ impl Figures {
         gpu_wait: Duration::from_micros(400),
     };
 
+    /// A link with this latency and bandwidth, between ranks that are otherwise like [`Figures::LOOPBACK`].
+    pub const fn new(latency: Duration, bandwidth: u64) -> Self {
+        Self { latency, bandwidth, ..Self::LOOPBACK }
+    }
+
     pub(crate) fn worst(self, other: Self) -> Self {
         Self {
             latency: self.latency.max(other.latency),
@@ -62,6 +70,16 @@ impl Figures {
 }
 
 /// What a rank wants of the planner. What one rank sets holds for the whole group.
+///
+/// ```
+/// use webccl::{Algorithm, HubSettings, Op, Settings, testing};
+///
+/// let force_ring = |settings: &mut Settings| settings.preferences.algorithm = Some(Algorithm::Ring);
+/// testing::run_with(HubSettings::new(3), force_ring, async |group| {
+///     let stats = group.all_reduce(&mut [1.0_f32; 12], Op::Sum).await.unwrap();
+///     assert_eq!(stats.algorithm, Algorithm::Ring);
+/// });
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Preferences {
