@@ -14,6 +14,11 @@
 //!
 //! Start four ranks of such a program with `webccl run -n 4 -- PROGRAM`. Calls run under any executor,
 //! and the same code compiles for wasm32.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `gpu` (default) | `Gpu` and `GpuSlice`, for buffers on any GPU through wgpu |
+//! | `cuda` | The module `cuda`, for buffers in CUDA memory |
 
 mod elastic;
 mod group;
@@ -41,4 +46,5 @@ pub use webccl_core::{
 };
 #[cfg(all(feature = "cuda", not(target_arch = "wasm32")))]
 pub use webccl_cuda as cuda;
-pub use webccl_shaders::{Gpu, GpuSlice, wgpu};
+#[cfg(feature = "gpu")]
+pub use webccl_shaders::{Gpu, GpuError, GpuSlice, LocalRankError, wgpu};

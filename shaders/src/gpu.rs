@@ -1,3 +1,5 @@
+//! A wgpu device and its buffers, as calls take them.
+
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::{Bound, RangeBounds};
@@ -8,20 +10,32 @@ use webccl_core::arithmetic::{DType, Element};
 use webccl_core::memory::{Buffer, Device, DeviceMemory, Memories, Memory, Region, Stages};
 use wgpu::BufferUsages;
 
+use crate::error::GpuError;
 use crate::stages::{Pipelines, WgpuStages, direct_mapping};
 
 /// A wgpu device whose buffers calls can use. Make one for each device, and clone it: it keeps the
 /// compiled kernels, and a rank keeps staging buffers for as long as it lives.
+///
+/// ```no_run
+/// use webccl::{Gpu, Group, Op};
+///
+/// # pollster::block_on(async {
+/// let (gpu, group) = (Gpu::open().await?, Group::from_env().await?);
+/// let gradients = gpu.upload(&[0.5_f32; 1000]);
+/// group.all_reduce(gpu.slice::<f32>(&gradients, ..), Op::Avg).await?;
+/// group.close().await
+/// # }).unwrap();
+/// ```
 #[derive(Clone)]
-pub struct Gpu(Arc<Shared>);
+pub struct Gpu(Arc<WgpuDevice>);
 
-struct Shared {
+struct WgpuDevice {
     device: wgpu::Device,
     queue: wgpu::Queue,
     pipelines: Pipelines,
 }
 
-impl Device for Shared {
+impl Device for WgpuDevice {
     fn stages(&self) -> Result<Box<dyn Stages>, String> {
         Ok(Box::new(WgpuStages::new(&self.device, &self.queue, &self.pipelines)?))
     }
@@ -31,12 +45,12 @@ impl Gpu {
     /// Uses the caller's device. It needs no features, and no limits beyond the defaults. Where memory is
     /// unified, `MAPPABLE_PRIMARY_BUFFERS` saves a copy.
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        Self(Arc::new(Shared { device, queue, pipelines: Arc::new(Mutex::new(HashMap::new())) }))
+        Self(Arc::new(WgpuDevice { device, queue, pipelines: Arc::new(Mutex::new(HashMap::new())) }))
     }
 
     /// Opens a device on the default adapter, with all of the adapter's limits, or says why there is none.
     /// wgpu's variables, such as `WGPU_BACKEND`, steer the choice, and `LOCAL_RANK` picks among several.
-    pub async fn open() -> Result<Self, String> {
+    pub async fn open() -> Result<Self, GpuError> {
         let adapter = crate::adapter::default_adapter().await?;
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.features()
@@ -44,10 +58,7 @@ impl Gpu {
             required_limits: adapter.limits(),
             ..Default::default()
         };
-        let (device, queue) = adapter
-            .request_device(&descriptor)
-            .await
-            .map_err(|error| format!("the GPU did not open: {error}"))?;
+        let (device, queue) = adapter.request_device(&descriptor).await.map_err(GpuError::NoDevice)?;
         Ok(Self::new(device, queue))
     }
 
@@ -111,6 +122,18 @@ impl Gpu {
 }
 
 /// Elements in a GPU buffer. It holds a handle to the buffer, so background calls can own it.
+///
+/// ```
+/// use webccl::{Op, testing};
+///
+/// let Some(gpu) = testing::gpu() else { return };
+/// testing::run(2, async |group| {
+///     let buffer = gpu.upload(&[1_u32, 2, 3, 4]);
+///     let (middle, mut sums) = (gpu.slice::<u32>(&buffer, 1..3), [0_u32; 2]);
+///     group.all_reduce((middle, &mut sums), Op::Sum).await.unwrap();
+///     assert_eq!(sums, [4, 6]);
+/// });
+/// ```
 #[derive(Clone)]
 pub struct GpuSlice {
     dtype: DType,

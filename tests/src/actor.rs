@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use webccl::{DType, Elastic, Error, Gpu, Group, Op, Result, Settings, Untyped};
+use webccl::{DType, Elastic, Gpu, Group, Op, Result, Settings, Untyped};
 
 /// What `loop` sends, for finding it in a packet capture.
 pub const PAYLOAD: &[u8; 16] = b"private gradient";
@@ -60,7 +60,7 @@ async fn perform(group: &Group, word: &str) -> Result<()> {
         }
         ["abort"] => Err(group.abort("there is no memory for the next batch")),
         ["lose-device"] => {
-            let gpu = Gpu::open().await.map_err(Error::Setup)?;
+            let gpu = Gpu::open().await?;
             let buffer = gpu.upload(&[0_f32; 8]);
             gpu.device().destroy();
             group.all_reduce(gpu.slice::<f32>(&buffer, ..), Op::Sum).await.map(drop)

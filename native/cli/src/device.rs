@@ -39,13 +39,13 @@ pub enum Device {
 impl Device {
     /// The default adapter.
     pub async fn wgpu() -> Result<Self, String> {
-        Gpu::open().await.map(Self::Wgpu)
+        Ok(Self::Wgpu(Gpu::open().await?))
     }
 
     /// The default CUDA device.
     pub fn cuda() -> Result<Self, String> {
         #[cfg(feature = "cuda")]
-        return webccl::cuda::Cuda::open().map(Self::Cuda);
+        return Ok(Self::Cuda(webccl::cuda::Cuda::open()?));
         #[cfg(not(feature = "cuda"))]
         Err(WITHOUT_CUDA.into())
     }
@@ -54,7 +54,7 @@ impl Device {
         Ok(match self {
             Self::Wgpu(gpu) => Box::new(allocate_on_wgpu(gpu, dtype, count)?),
             #[cfg(feature = "cuda")]
-            Self::Cuda(cuda) => Box::new(cuda.allocate(dtype, count).map_err(anyhow::Error::msg)?),
+            Self::Cuda(cuda) => Box::new(cuda.allocate(dtype, count)?),
         })
     }
 }

@@ -1,3 +1,5 @@
+//! CUDA memory, as calls take it.
+
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
@@ -7,8 +9,21 @@ use webccl_core::memory::{Buffer, DeviceMemory, Memories, Memory, Region};
 use crate::Cuda;
 use crate::claim::{Claim, Permit};
 use crate::driver::{DeviceBytes, Event};
+use crate::error::CudaError;
 
 /// Elements in CUDA memory, for a call. Clones refer to the same elements.
+///
+/// ```no_run
+/// use webccl::cuda::Cuda;
+/// use webccl::{DType, Group, Op};
+///
+/// # pollster::block_on(async {
+/// let (cuda, group) = (Cuda::open()?, Group::from_env().await?);
+/// let sums = cuda.allocate(DType::F32, 1000)?;
+/// group.all_reduce((&[1.0_f32; 500][..], sums.slice(..500)), Op::Sum).await?;
+/// group.close().await
+/// # }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct CudaBuffer(
     /// Memory that cannot be used is reported by the call that gets it.
@@ -49,10 +64,10 @@ impl Usable {
 #[allow(unsafe_code)]
 impl Cuda {
     /// Allocates `len` elements, whose values are unspecified until a call writes them.
-    pub fn allocate(self, dtype: DType, len: usize) -> Result<CudaBuffer, String> {
+    pub fn allocate(self, dtype: DType, len: usize) -> Result<CudaBuffer, CudaError> {
         let size = len.saturating_mul(dtype.size());
         let bytes = DeviceBytes::new(&self.context().enter()?, size).map_err(|cause| {
-            format!("cannot allocate {size} bytes on CUDA device {}: {cause}", self.ordinal())
+            CudaError::Allocation { bytes: size, ordinal: self.ordinal(), cause: cause.into() }
         })?;
         let addresses = bytes.addresses();
         Ok(CudaBuffer(Ok(Usable::new(self, dtype, Claim::new(self, Some(bytes)), addresses, None))))

@@ -1,3 +1,5 @@
+//! An open CUDA device, and its compiled kernels.
+
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
@@ -7,15 +9,26 @@ use webccl_core::arithmetic::Shader;
 use webccl_core::memory::{Device, Stages};
 
 use crate::driver::{self, Context, Current, Function};
+use crate::error::CudaError;
 use crate::kernel::{Nvrtc, Source, Target};
 use crate::stages::CudaStages;
 
 /// A CUDA device, in the primary context that the CUDA runtime, PyTorch and cudarc share. Once opened, it
 /// and its compiled kernels stay for the life of the process.
+///
+/// ```
+/// use webccl::cuda::{Cuda, CudaError};
+///
+/// match Cuda::open() {
+///     Ok(cuda) => println!("device {} is {}", cuda.ordinal(), cuda.name()),
+///     Err(CudaError::NoDriver { .. }) => println!("this rank will use host memory"),
+///     Err(error) => eprintln!("{error}"),
+/// }
+/// ```
 #[derive(Clone, Copy)]
-pub struct Cuda(&'static Shared);
+pub struct Cuda(&'static OpenDevice);
 
-struct Shared {
+struct OpenDevice {
     ordinal: usize,
     name: String,
     context: Context,
@@ -30,24 +43,24 @@ static OPENED: Mutex<BTreeMap<usize, Arc<Cuda>>> = Mutex::new(BTreeMap::new());
 
 impl Cuda {
     /// The number of devices, or why CUDA cannot be used.
-    pub fn count() -> Result<usize, String> {
+    pub fn count() -> Result<usize, CudaError> {
         driver::device_count()
     }
 
     /// The default device: the first, or under a launcher `LOCAL_RANK` modulo the number of devices.
-    pub fn open() -> Result<Self, String> {
+    pub fn open() -> Result<Self, CudaError> {
         Self::device(webccl_shaders::local_rank()?.unwrap_or(0) % Self::count()?.max(1))
     }
 
     /// The device with this ordinal, or why it cannot be used.
-    pub fn device(ordinal: usize) -> Result<Self, String> {
+    pub fn device(ordinal: usize) -> Result<Self, CudaError> {
         let mut opened = OPENED.lock();
         if let Some(cuda) = opened.get(&ordinal) {
             return Ok(**cuda);
         }
         let context = Context::primary(ordinal)?;
         let (compiler, target) = Nvrtc::find(driver::version()?, context.architecture()?)?;
-        let shared = Shared {
+        let device = OpenDevice {
             ordinal,
             name: context.name()?,
             context,
@@ -56,7 +69,7 @@ impl Cuda {
             kernels: Mutex::default(),
             submitting: Mutex::default(),
         };
-        let cuda = Self(Box::leak(Box::new(shared)));
+        let cuda = Self(Box::leak(Box::new(device)));
         opened.insert(ordinal, Arc::new(cuda));
         Ok(cuda)
     }
@@ -92,7 +105,7 @@ impl Cuda {
 
     /// A variant of the kernel, which is compiled when it is first needed.
     #[allow(unsafe_code)]
-    pub(crate) fn kernel(self, current: &Current, shader: &Shader) -> Result<Function, String> {
+    pub(crate) fn kernel(self, current: &Current, shader: &Shader) -> Result<Function, CudaError> {
         let mut kernels = self.0.kernels.lock();
         if let Some(&kernel) = kernels.get(shader) {
             return Ok(kernel);

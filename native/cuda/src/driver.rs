@@ -11,48 +11,45 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::LazyLock;
 
+use cudarc::driver::result;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
-use cudarc::driver::{DriverError, result};
+
+use crate::error::CudaError;
 
 /// The first version whose NVRTC says what it can compile for.
 const OLDEST_VERSION: i32 = 11_020;
 
-pub fn describe(error: DriverError) -> String {
-    let text = error.error_string().map(CStr::to_string_lossy).unwrap_or_default();
-    format!("the CUDA driver reported: {text} ({:?})", error.0)
-}
-
-fn check(status: CUresult) -> Result<(), String> {
-    status.result().map_err(describe)
+fn check(status: CUresult) -> Result<(), CudaError> {
+    status.result().map_err(CudaError::from_driver)
 }
 
 /// The result of a call that writes it through a pointer.
-fn output<T: Default>(call: impl FnOnce(*mut T) -> CUresult) -> Result<T, String> {
+fn output<T: Default>(call: impl FnOnce(*mut T) -> CUresult) -> Result<T, CudaError> {
     let mut value = T::default();
     check(call(&raw mut value)).map(|()| value)
 }
 
 /// Starts the driver, and returns the newest CUDA that it supports, such as 12040. Nothing else here may
 /// be called before this has succeeded, since cudarc panics where there is no driver.
-pub fn version() -> Result<i32, String> {
-    static VERSION: LazyLock<Result<i32, String>> = LazyLock::new(|| {
+pub fn version() -> Result<i32, CudaError> {
+    static VERSION: LazyLock<Result<i32, CudaError>> = LazyLock::new(|| {
         let names: &[_] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
         // SAFETY: these name NVIDIA's driver, which is made to be loaded so.
         let library = names.iter().find_map(|&name| unsafe { libloading::Library::new(name) }.ok());
-        let _loaded = library.ok_or_else(|| format!("no CUDA driver was found ({})", names.join(" or ")))?;
+        let _loaded = library.ok_or(CudaError::NoDriver { names })?;
         // SAFETY: it writes one integer.
         let version = output(|version| unsafe { sys::cuDriverGetVersion(version) })?;
         if version < OLDEST_VERSION {
-            return Err("the CUDA driver is too old: webccl needs one for CUDA 11.2 or later".into());
+            return Err(CudaError::OldDriver);
         }
-        result::init().map(|()| version).map_err(describe)
+        result::init().map(|()| version).map_err(CudaError::from_driver)
     });
     VERSION.clone()
 }
 
-pub fn device_count() -> Result<usize, String> {
+pub fn device_count() -> Result<usize, CudaError> {
     version()?;
-    result::device::get_count().map(|count| count as usize).map_err(describe)
+    result::device::get_count().map(|count| count as usize).map_err(CudaError::from_driver)
 }
 
 /// A device's primary context, which the CUDA runtime and cudarc use too. It is never released.
@@ -66,14 +63,14 @@ pub struct Context {
 pub struct Current(Context, PhantomData<*const ()>);
 
 impl Context {
-    pub fn primary(ordinal: usize) -> Result<Self, String> {
+    pub fn primary(ordinal: usize) -> Result<Self, CudaError> {
         let count = device_count()?;
         if ordinal >= count {
-            return Err(format!("there is no CUDA device {ordinal}, as the driver has {count}"));
+            return Err(CudaError::NoSuchDevice { ordinal, count });
         }
-        let device = result::device::get(ordinal as i32).map_err(describe)?;
+        let device = result::device::get(ordinal as i32).map_err(CudaError::from_driver)?;
         // SAFETY: the device came from the driver.
-        let handle = unsafe { result::primary_ctx::retain(device) }.map_err(describe)?;
+        let handle = unsafe { result::primary_ctx::retain(device) }.map_err(CudaError::from_driver)?;
         Ok(Self { handle, device })
     }
 
@@ -81,21 +78,22 @@ impl Context {
         self.handle == handle
     }
 
-    pub fn name(self) -> Result<String, String> {
-        result::device::get_name(self.device).map_err(describe)
+    pub fn name(self) -> Result<String, CudaError> {
+        result::device::get_name(self.device).map_err(CudaError::from_driver)
     }
 
     /// The compute capability as NVRTC writes it: 90 for 9.0.
-    pub fn architecture(self) -> Result<i32, String> {
+    pub fn architecture(self) -> Result<i32, CudaError> {
         // SAFETY: the device came from the driver.
-        let get =
-            |attribute| unsafe { result::device::get_attribute(self.device, attribute) }.map_err(describe);
+        let get = |attribute| {
+            unsafe { result::device::get_attribute(self.device, attribute) }.map_err(CudaError::from_driver)
+        };
         Ok(10 * get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
     }
 
     /// Makes it current until the guard is dropped, and then the one that was before.
-    pub fn enter(self) -> Result<Current, String> {
+    pub fn enter(self) -> Result<Current, CudaError> {
         // SAFETY: the context lives as long as the process.
         check(unsafe { sys::cuCtxPushCurrent_v2(self.handle) })?;
         Ok(Current(self, PhantomData))
@@ -146,20 +144,22 @@ impl Current {
         }
         let event = Event::new(self)?;
         // SAFETY: likewise.
-        check(unsafe { sys::cuEventRecord(event.1, stream) }).map(|()| event)
+        check(unsafe { sys::cuEventRecord(event.1, stream) })?;
+        Ok(event)
     }
 }
 
 pub struct Event(Context, sys::CUevent);
 
 impl Event {
-    pub fn new(current: &Current) -> Result<Self, String> {
-        let handle = result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING).map_err(describe)?;
+    pub fn new(current: &Current) -> Result<Self, CudaError> {
+        let handle = result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
+            .map_err(CudaError::from_driver)?;
         Ok(Self(current.0, handle))
     }
 
     /// Whether the work before it has ended. A failure of any work in the context shows here.
-    pub fn is_complete(&self, _: &Current) -> Result<bool, String> {
+    pub fn is_complete(&self, _: &Current) -> Result<bool, CudaError> {
         // SAFETY: this owns the event.
         match unsafe { sys::cuEventQuery(self.1) } {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
@@ -181,7 +181,7 @@ pub struct Stream(Context, sys::CUstream);
 impl Stream {
     /// A stream that does not wait for the default one, and whose kernels go ahead of the caller's, since
     /// other ranks wait for them.
-    pub fn new(current: &Current) -> Result<Self, String> {
+    pub fn new(current: &Current) -> Result<Self, CudaError> {
         // SAFETY: it writes two integers.
         let first = output(|first| unsafe { sys::cuCtxGetStreamPriorityRange(&mut 0, first) })?;
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
@@ -190,13 +190,13 @@ impl Stream {
         Ok(Self(current.0, handle))
     }
 
-    pub fn record(&self, _: &Current, event: &Event) -> Result<(), String> {
+    pub fn record(&self, _: &Current, event: &Event) -> Result<(), CudaError> {
         // SAFETY: both handles are alive.
         check(unsafe { sys::cuEventRecord(event.1, self.1) })
     }
 
     /// Holds later work until what the event was last recorded after has ended.
-    pub fn wait(&self, _: &Current, event: &Event) -> Result<(), String> {
+    pub fn wait(&self, _: &Current, event: &Event) -> Result<(), CudaError> {
         // SAFETY: both handles are alive.
         check(unsafe { sys::cuStreamWaitEvent(self.1, event.1, 0) })
     }
@@ -205,7 +205,7 @@ impl Stream {
     ///
     /// # Safety
     /// Both ranges stay allocated until the copy has ended, and the host leaves them alone till then.
-    pub unsafe fn copy(&self, _: &Current, from: u64, to: u64, len: u64) -> Result<(), String> {
+    pub unsafe fn copy(&self, _: &Current, from: u64, to: u64, len: u64) -> Result<(), CudaError> {
         // SAFETY: the caller vouches for the ranges.
         check(unsafe { sys::cuMemcpyAsync(to, from, len as usize, self.1) })
     }
@@ -220,7 +220,7 @@ impl Stream {
         kernel: Function,
         blocks: u32,
         work: &DeviceBytes,
-    ) -> Result<(), String> {
+    ) -> Result<(), CudaError> {
         let (mut address, mut words) = (work.address, (work.len / 4) as u32);
         let mut arguments: [*mut c_void; 2] = [(&raw mut address).cast(), (&raw mut words).cast()];
         let (Function { handle, threads }, arguments) = (kernel, arguments.as_mut_ptr());
@@ -251,7 +251,7 @@ pub struct Function {
 impl Function {
     /// # Safety
     /// `image` is what NVRTC made of a printed kernel.
-    pub unsafe fn load(_: &Current, image: &[u8], name: &CStr, threads: u32) -> Result<Self, String> {
+    pub unsafe fn load(_: &Current, image: &[u8], name: &CStr, threads: u32) -> Result<Self, CudaError> {
         // SAFETY: the caller vouches for the image.
         let module = output(|module| unsafe { sys::cuModuleLoadData(module, image.as_ptr().cast()) })?;
         // SAFETY: the module has just been loaded.
@@ -267,7 +267,7 @@ pub struct DeviceBytes {
 }
 
 impl DeviceBytes {
-    pub fn new(current: &Current, len: usize) -> Result<Self, String> {
+    pub fn new(current: &Current, len: usize) -> Result<Self, CudaError> {
         // SAFETY: it writes one address. The driver refuses a size of 0.
         let address = output(|address| unsafe { sys::cuMemAlloc_v2(address, len.max(1)) })?;
         Ok(Self { context: current.0, address, len })
@@ -289,7 +289,7 @@ impl Drop for DeviceBytes {
 pub struct PinnedBytes(Context, *mut [u8]);
 
 impl PinnedBytes {
-    pub fn new(current: &Current, len: usize) -> Result<Self, String> {
+    pub fn new(current: &Current, len: usize) -> Result<Self, CudaError> {
         // SAFETY: it writes one pointer. Without flags the memory is cached, and so quick to read.
         let start = output(|start| unsafe { sys::cuMemHostAlloc(start, len, 0) })?.cast::<u8>();
         // SAFETY: these are the bytes just allocated.

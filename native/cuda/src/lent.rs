@@ -10,8 +10,9 @@ use cudarc::driver::{CudaSlice, DevicePtrMut};
 use webccl_core::arithmetic::Element;
 use webccl_core::memory::{Buffer, Memories};
 
-use crate::driver::describe;
-use crate::{Cuda, CudaBuffer};
+use crate::buffer::CudaBuffer;
+use crate::device::Cuda;
+use crate::error::CudaError;
 
 /// A cudarc slice while calls can use it.
 ///
@@ -31,6 +32,20 @@ struct Loan<T, S: BorrowMut<CudaSlice<T>>> {
 
 /// Makes a buffer of a `&mut CudaSlice`, or for a background call of a `CudaSlice`. Calls see all work on
 /// the slice that cudarc knows of, and the device has finished when the slice comes back.
+///
+/// ```no_run
+/// use webccl::cuda::cudarc::driver::CudaContext;
+/// use webccl::cuda::{Cuda, lend};
+/// use webccl::{Group, Op};
+///
+/// # async fn rank() -> Result<(), Box<dyn std::error::Error>> {
+/// let group = Group::from_env().await?;
+/// let stream = CudaContext::new(Cuda::open()?.ordinal())?.new_stream()?;
+/// let mut gradients = stream.alloc_zeros::<f32>(1000)?;
+/// group.all_reduce(lend(&mut gradients), Op::Avg).await?;
+/// # Ok(())
+/// # }
+/// ```
 pub fn lend<T: Element, S: BorrowMut<CudaSlice<T>>>(mut home: S) -> Lent<T, S> {
     let slice = home.borrow_mut();
     let buffer = buffer_of(slice).unwrap_or_else(|cause| CudaBuffer(Err(cause)));
@@ -50,7 +65,7 @@ fn buffer_of<T: Element>(slice: &mut CudaSlice<T>) -> Result<CudaBuffer, String>
     // This makes the slice's stream wait for its readers and writers on others. cudarc keeps a failure of
     // that for the context's next call.
     let (address, _use) = slice.device_ptr_mut(&stream);
-    stream.context().check_err().map_err(describe)?;
+    stream.context().check_err().map_err(CudaError::from_driver)?;
     // SAFETY: `stream` keeps its handle alive, and the loan keeps the memory to itself for longer than the
     // buffer lives.
     Ok(unsafe { cuda.raw(T::DTYPE, address, len, stream.cu_stream() as usize) })

@@ -6,6 +6,7 @@ mod buffer;
 mod claim;
 mod device;
 mod driver;
+mod error;
 #[doc(hidden)]
 pub mod kernel;
 mod lent;
@@ -14,4 +15,5 @@ mod stages;
 pub use buffer::CudaBuffer;
 pub use cudarc;
 pub use device::Cuda;
+pub use error::CudaError;
 pub use lent::{Lent, lend};

@@ -42,7 +42,7 @@ impl FromPyObject<'_, '_> for Span {
         let (owner, address, (dtype, view), len, layout, is_writable, negated, cuda): Description =
             description.extract()?;
         let cuda = cuda.map(|(ordinal, stream)| Cuda::device(ordinal).map(|device| (device, stream)));
-        let cuda = cuda.transpose().map_err(PyValueError::new_err)?;
+        let cuda = cuda.transpose().map_err(|error| PyValueError::new_err(error.to_string()))?;
         let unknown = |_| PyValueError::new_err("the type is unknown");
         let dtype: DType = dtype.parse().map_err(unknown)?;
         let view = view.map_or(Ok(View::Plain), |view| view.parse()).map_err(unknown)?;

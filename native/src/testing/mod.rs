@@ -3,12 +3,9 @@
 //! ```
 //! use webccl::{Op, testing};
 //!
-//! let Some(gpu) = testing::gpu() else { return };
 //! let sums = testing::run(3, async |group| {
-//!     let buffer = gpu.upload(&[group.rank() as f32]);
-//!     group.all_reduce(gpu.slice::<f32>(&buffer, ..), Op::Sum).await.unwrap();
-//!     let mut sum = [0.0_f32];
-//!     group.broadcast_local(gpu.slice::<f32>(&buffer, ..), &mut sum).await.unwrap();
+//!     let mut sum = [group.rank() as f32];
+//!     group.all_reduce(&mut sum, Op::Sum).await.unwrap();
 //!     sum[0]
 //! });
 //! assert_eq!(sums, [3.0; 3]);
@@ -20,7 +17,7 @@ pub mod samples;
 use std::io::Write;
 use std::panic::resume_unwind;
 
-use crate::{Error, Gpu, Group, Hub, HubSettings, Settings};
+use crate::{Error, Group, Hub, HubSettings, Settings};
 
 /// Runs `rank` as each of `size` ranks, on a thread each and over real loopback links, and returns what
 /// they return, in the order of the ranks. A panic in one fails the others' calls, and is passed on.
@@ -72,11 +69,26 @@ pub fn run_with<T: Send>(
 }
 
 /// A new device on the default adapter, which needs no display. Without one it calls [`skip`].
-pub fn gpu() -> Option<Gpu> {
+///
+/// ```
+/// use webccl::{Op, testing};
+///
+/// let Some(gpu) = testing::gpu() else { return };
+/// let sums = testing::run(3, async |group| {
+///     let buffer = gpu.upload(&[group.rank() as f32]);
+///     group.all_reduce(gpu.slice::<f32>(&buffer, ..), Op::Sum).await.unwrap();
+///     let mut sum = [0.0_f32];
+///     group.broadcast_local(gpu.slice::<f32>(&buffer, ..), &mut sum).await.unwrap();
+///     sum[0]
+/// });
+/// assert_eq!(sums, [3.0; 3]);
+/// ```
+#[cfg(feature = "gpu")]
+pub fn gpu() -> Option<crate::Gpu> {
     // Some drivers crash when several threads load them at once, as parallel tests would.
     static OPENING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
     let _alone = OPENING.lock();
-    pollster::block_on(Gpu::open()).inspect_err(|reason| skip(reason)).ok()
+    pollster::block_on(crate::Gpu::open()).inspect_err(|error| skip(&error.to_string())).ok()
 }
 
 /// Says why the running test cannot run, past the test harness's capture. Where the variable `CI` is set

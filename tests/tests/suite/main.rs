@@ -43,5 +43,6 @@ mod shell;
 mod simulated;
 #[cfg(unix)]
 mod strangers;
+mod structure;
 mod tab_faults;
 mod waits;

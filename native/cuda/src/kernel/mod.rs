@@ -12,6 +12,8 @@ use webccl_core::arithmetic::Shader;
 
 pub use nvrtc::{Nvrtc, Target};
 
+use crate::error::CudaError;
+
 /// A variant of the kernel, ready for NVRTC.
 pub struct Source {
     /// The same for all variants but those of a custom operation.
@@ -27,9 +29,9 @@ impl Source {
     pub const ENTRY_POINT: &CStr = c"reduce";
 
     /// Prints a variant from the WGSL, or says what in a custom operation cannot be printed.
-    pub fn print(shader: &Shader) -> Result<Self, String> {
+    pub fn print(shader: &Shader) -> Result<Self, CudaError> {
         let wgsl = webccl_shaders::source(shader);
-        let invalid = |message: String| format!("the GPU kernel does not compile: {}", message.trim());
+        let invalid = |message: String| CudaError::InvalidKernel(message.trim().into());
         let validate = |module: &naga::Module| {
             let info = Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(module);
             info.map_err(|error| invalid(error.emit_to_string(&wgsl)))
@@ -42,12 +44,7 @@ impl Source {
 
         let constants = webccl_shaders::constants(shader);
         let given: Vec<_> = constants.iter().map(|(name, _)| *name).collect();
-        let text = printer::print(&module, &validate(&module)?, &given).map_err(|what| {
-            format!(
-                "the GPU kernel uses {what}, which webccl cannot translate for CUDA; a custom operation that \
-                 needs it runs on CUDA buffers as a closure with no WGSL"
-            )
-        })?;
+        let text = printer::print(&module, &validate(&module)?, &given).map_err(CudaError::Untranslatable)?;
         let defines = constants.iter().map(|(name, value)| format!("-DOVERRIDE_{name}={value}")).collect();
         Ok(Self { text, defines, threads: module.entry_points[0].workgroup_size[0] })
     }

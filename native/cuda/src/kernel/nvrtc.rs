@@ -11,6 +11,7 @@ use std::ptr::{null, null_mut};
 use libloading::Library;
 
 use super::Source;
+use crate::error::CudaError;
 
 type Program = *mut c_void;
 
@@ -24,6 +25,7 @@ pub struct Nvrtc {
 
 /// What to compile for: an architecture, such as 90 for compute capability 9.0.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Target {
     /// Machine code, which every driver of the compiler's major version loads.
     Cubin(i32),
@@ -48,8 +50,8 @@ macro_rules! call {
         let status = unsafe { $library.get::<unsafe extern "C" fn($($type),*) -> c_int>(name).map(|call| call($($argument),*)) };
         match status {
             Ok(0) => Ok(()),
-            Ok(status) => Err(format!("{name} failed with status {status}")),
-            Err(_) => Err(format!("it has no {name}")),
+            Ok(status) => Err(CudaError::Nvrtc(format!("{name} failed with status {status}"))),
+            Err(_) => Err(CudaError::Nvrtc(format!("it has no {name}"))),
         }
     }};
 }
@@ -73,10 +75,13 @@ fn candidates(newest: i32) -> Vec<PathBuf> {
 
 impl Nvrtc {
     /// Loads the library at `path`. It stays loaded.
-    pub fn load(path: &Path) -> Result<Self, String> {
-        // SAFETY: the path names NVRTC, which is made to be loaded so.
+    ///
+    /// # Safety
+    /// `path` names NVRTC. Loading runs the library's code, and its functions are called as nvrtc.h declares them.
+    pub unsafe fn load(path: &Path) -> Result<Self, CudaError> {
+        // SAFETY: the caller vouches for the library.
         let library = unsafe { Library::new(path) }.map_err(|error| {
-            std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
+            CudaError::Nvrtc(std::error::Error::source(&error).unwrap_or(&error).to_string())
         })?;
         let library = &*Box::leak(Box::new(library));
         let (mut version, mut count) = ((0, 0), 0);
@@ -94,33 +99,38 @@ impl Nvrtc {
     }
 
     /// The one that `WEBCCL_NVRTC` names, or the first that suits the driver and the device.
-    pub(crate) fn find(driver_version: i32, architecture: i32) -> Result<(Self, Target), String> {
+    pub(crate) fn find(driver_version: i32, architecture: i32) -> Result<(Self, Target), CudaError> {
         let newest = driver_version / 1000;
         let suitable = |path: &Path| {
-            let nvrtc = Self::load(path)?;
+            // SAFETY: the path has NVRTC's own file name, or whoever set up the environment says that it is NVRTC.
+            let nvrtc = unsafe { Self::load(path) }?;
             let (major, minor) = nvrtc.version;
             match nvrtc.target(architecture) {
-                _ if major > newest => {
-                    Err(format!("NVRTC {major}.{minor} is too new for a CUDA {newest} driver"))
-                }
-                None => Err(format!("NVRTC {major}.{minor} cannot compile for sm_{architecture}")),
+                _ if major > newest => Err(CudaError::Nvrtc(format!(
+                    "NVRTC {major}.{minor} is too new for a CUDA {newest} driver"
+                ))),
+                None => Err(CudaError::Nvrtc(format!(
+                    "NVRTC {major}.{minor} cannot compile for sm_{architecture}"
+                ))),
                 Some(target) => Ok((nvrtc, target)),
             }
         };
         if let Some(path) = std::env::var_os("WEBCCL_NVRTC").filter(|path| !path.is_empty()) {
-            return suitable(path.as_ref()).map_err(|cause| format!("WEBCCL_NVRTC is {path:?}, but {cause}"));
+            return suitable(path.as_ref())
+                .map_err(|cause| CudaError::Nvrtc(format!("WEBCCL_NVRTC is {path:?}, but {cause}")));
         }
         candidates(newest).iter().find_map(|path| suitable(path).ok()).ok_or_else(|| {
-            format!(
+            CudaError::Nvrtc(format!(
                 "no NVRTC of CUDA {newest} or before that compiles for sm_{architecture} was found; install the \
                  CUDA toolkit, or set WEBCCL_NVRTC to the library's path"
-            )
+            ))
         })
     }
 
     /// Compiles a kernel to an image that the driver can load.
-    pub fn compile(&self, source: &Source, target: Target) -> Result<Vec<u8>, String> {
-        let c_string = |text: &str| CString::new(text).map_err(|error| error.to_string());
+    pub fn compile(&self, source: &Source, target: Target) -> Result<Vec<u8>, CudaError> {
+        let c_string =
+            |text: &str| CString::new(text).map_err(|error| CudaError::InvalidKernel(error.to_string()));
         // Each operation rounds by itself, to even, and keeps subnormals.
         let exact = ["--fmad=false", "--ftz=false", "--prec-div=true", "--std=c++17", "--disable-warnings"];
         let architecture = format!("--gpu-architecture={target}");
@@ -142,17 +152,14 @@ impl Nvrtc {
             (Err(cause), _) => {
                 let log = self.output(program, "ProgramLog").unwrap_or_default();
                 let log = String::from_utf8_lossy(&log);
-                Err(format!(
-                    "the GPU kernel does not compile: {cause}: {}",
-                    log.trim_end_matches(['\0', '\n'])
-                ))
+                Err(CudaError::InvalidKernel(format!("{cause}: {}", log.trim_end_matches(['\0', '\n']))))
             }
         };
         call!(self.library, "nvrtcDestroyProgram", &raw mut program => *mut Program).and(image)
     }
 
     /// One of a program's results. Text ends with a zero byte.
-    fn output(&self, program: Program, what: &str) -> Result<Vec<u8>, String> {
+    fn output(&self, program: Program, what: &str) -> Result<Vec<u8>, CudaError> {
         let mut len = 0;
         call!(self.library, &format!("nvrtcGet{what}Size"), program => Program, &raw mut len => *mut usize)?;
         let mut bytes = vec![0; len];

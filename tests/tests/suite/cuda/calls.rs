@@ -132,12 +132,12 @@ fn several_devices_in_one_rank_contribute_and_get_the_result() {
 fn unusable_memory_is_refused_and_the_group_goes_on() {
     use webccl::cuda::cudarc::driver::{DevicePtr, sys};
     let Some(_) = Double::load() else { return };
-    assert!(Cuda::device(8).unwrap_err().contains("there is no CUDA device 8"));
+    assert!(Cuda::device(8).unwrap_err().to_string().contains("there is no CUDA device 8"));
     assert!(
         Cuda::device(0)
             .unwrap()
             .allocate(DType::F32, usize::MAX)
-            .is_err_and(|cause| cause.contains("out of memory"))
+            .is_err_and(|cause| cause.to_string().contains("out of memory"))
     );
     testing::run(1, async |group| {
         let refuses = |result, cause: &str| {

@@ -1,7 +1,9 @@
 //! The printer, and NVIDIA's compilers on what it prints.
 
+use std::path::Path;
 use std::process::Command;
 
+use webccl::cuda::CudaError;
 use webccl::cuda::kernel::{Nvrtc, Source, Target};
 use webccl::{CustomOp, DType, Error, Replicas, testing};
 use webccl_core::arithmetic::Kernel;
@@ -39,14 +41,20 @@ const CORNERS: &str = "
             + i32(any(chosen > vec3(0)) != !bool(a)) + bitcast<i32>(float + 5000.0);
     }";
 
-fn print(dtype: DType, wgsl: &str) -> Result<Source, String> {
+#[allow(unsafe_code)]
+fn load(nvrtc: &Path) -> Nvrtc {
+    // SAFETY: it is the NVRTC that `scripts/cuda-tools` installed.
+    unsafe { Nvrtc::load(nvrtc) }.unwrap()
+}
+
+fn print(dtype: DType, wgsl: &str) -> Result<Source, CudaError> {
     let kernel = Kernel::new(dtype, &(&CustomOp::wgsl("custom", dtype, wgsl)).into()).unwrap();
     Source::print(&kernel.shader().unwrap())
 }
 
 fn check_every_variant_compiles(architecture: i32) {
     let Some((nvrtc, ptxas)) = compilers() else { return };
-    let (nvrtc, folder) = (Nvrtc::load(&nvrtc).unwrap(), tempfile::tempdir().unwrap());
+    let (nvrtc, folder) = (load(&nvrtc), tempfile::tempdir().unwrap());
     let mut sources: Vec<_> =
         crate::shaders::variants().iter().map(|shader| Source::print(shader).unwrap()).collect();
     sources.push(print(DType::I32, CORNERS).unwrap());
@@ -77,13 +85,15 @@ fn every_variant_compiles_for_sm_90() {
 #[test]
 fn nvrtc_makes_ptx_for_a_newer_device_and_reports_its_errors() {
     let Some((nvrtc, _)) = compilers() else { return };
-    let nvrtc = Nvrtc::load(&nvrtc).unwrap();
+    let nvrtc = load(&nvrtc);
     assert_eq!(
         [86, 120, 30].map(|device| nvrtc.target(device)),
         [Some(Target::Cubin(86)), Some(Target::Ptx(90)), None]
     );
     let broken = Source { text: "int x = missing;".into(), defines: vec![], threads: 1 };
-    assert!(nvrtc.compile(&broken, Target::Ptx(75)).unwrap_err().contains("\"missing\" is undefined"));
+    assert!(
+        nvrtc.compile(&broken, Target::Ptx(75)).unwrap_err().to_string().contains("\"missing\" is undefined")
+    );
 }
 
 #[test]
@@ -116,7 +126,11 @@ fn what_cannot_be_printed_is_an_error_that_names_it() {
         ("", "return c;", "no definition in scope for identifier: `c`"),
     ] {
         let printed = print(DType::F32, &format!("{globals} fn combine(a: f32, b: f32) -> f32 {{ {body} }}"));
-        assert!(printed.as_ref().is_err_and(|error| error.contains(named)), "{body}: {:?}", printed.err());
+        assert!(
+            printed.as_ref().is_err_and(|error| error.to_string().contains(named)),
+            "{body}: {:?}",
+            printed.err()
+        );
     }
 
     let Some(_) = Double::load() else { return };
