@@ -3,9 +3,6 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, FromRepr, VariantArray};
 
-use super::element::DType;
-use super::op::OpKind;
-
 /// Elements that share a scale in [`Wire::Int8`].
 pub(crate) const SCALED_BLOCK: usize = 128;
 
@@ -76,20 +73,6 @@ impl Wire {
             Self::Exact => 4 * count,
             Self::Bf16 => 2 * count,
             Self::Int8 => count + 4 * count.div_ceil(SCALED_BLOCK),
-        }
-    }
-
-    pub(super) fn check(self, dtype: DType, op: OpKind) -> Result<(), String> {
-        match (self, dtype, op) {
-            (Self::Exact, ..) => Ok(()),
-            (Self::Bf16, DType::F16, _) => Err("bf16 on the wire is no smaller than f16; use int8".into()),
-            (_, DType::F32 | DType::F16 | DType::Bf16, OpKind::Sum | OpKind::Avg | OpKind::ScaledSum) => {
-                Ok(())
-            }
-            (_, DType::F32 | DType::F16 | DType::Bf16, _) => {
-                Err(format!("{self} on the wire is for sum, avg and scaled sums, not {op}"))
-            }
-            _ => Err(format!("{self} on the wire is for f32, f16 and bf16, not {dtype}")),
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::compression::Wire;
 use super::custom::CustomOp;
 use super::element::DType;
+use super::error::NoKernel;
 use super::op::{OpKind, Operator};
 
 /// The most buffers that can contribute to one result. Accumulators are sized for it.
@@ -40,25 +41,25 @@ pub struct Kernel {
 
 impl Kernel {
     /// Pairs a type with an operation, or says why that has no meaning.
-    pub fn new(dtype: DType, operator: &Operator) -> Result<Self, String> {
+    pub fn new(dtype: DType, operator: &Operator) -> Result<Self, NoKernel> {
         use OpKind::*;
         let (op, detail) = operator.identity();
         let custom = if let Operator::Custom(custom) = operator { Some(custom.clone()) } else { None };
         let op = match (op, dtype) {
             (Sum | Max, DType::Bool) => Or,
             (Prod | Min, DType::Bool) => And,
-            (Avg, DType::Bool) => return Err("avg has no meaning for bool; use min or max".into()),
+            (Avg, DType::Bool) => return Err(NoKernel::AverageOfBools),
             (And | Or | Xor, _) if dtype.is_float() => {
-                return Err(format!("{op} has no meaning for {dtype}"));
+                return Err(NoKernel::BitwiseOnFloats { op, dtype });
             }
             (ScaledSum, _) if !dtype.is_float() => {
-                return Err(format!("a scaled sum needs floats, not {dtype}"));
+                return Err(NoKernel::ScaledIntegers { dtype });
             }
             _ => op,
         };
         match &custom {
             Some(custom) if custom.dtype != dtype => {
-                Err(format!("the custom operation is for {}, but the buffer holds {dtype}", custom.dtype))
+                Err(NoKernel::CustomType { expected: custom.dtype, dtype })
             }
             _ => Ok(Self {
                 dtype,
@@ -71,8 +72,17 @@ impl Kernel {
     }
 
     /// The same kernel for a compressed call, or why that has no meaning.
-    pub fn with_wire(self, wire: Wire) -> Result<Self, String> {
-        wire.check(self.dtype, self.op).map(|()| Self { wire, ..self })
+    pub fn with_wire(self, wire: Wire) -> Result<Self, NoKernel> {
+        let Self { dtype, op, .. } = self;
+        let is_compressible = matches!(dtype, DType::F32 | DType::F16 | DType::Bf16);
+        let is_sum = matches!(op, OpKind::Sum | OpKind::Avg | OpKind::ScaledSum);
+        match wire {
+            Wire::Exact => Ok(Self { wire, ..self }),
+            Wire::Bf16 if dtype == DType::F16 => Err(NoKernel::WireNoSmaller),
+            _ if !is_compressible => Err(NoKernel::WireType { wire, dtype }),
+            _ if !is_sum => Err(NoKernel::WireOperation { wire, op }),
+            _ => Ok(Self { wire, ..self }),
+        }
     }
 
     /// Bytes in one element of a partial result.

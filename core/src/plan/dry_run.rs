@@ -10,7 +10,7 @@ use super::search::{Candidates, search};
 use crate::arithmetic::{DType, Kernel};
 use crate::preferences::Preferences;
 use crate::wire::Entry;
-use crate::{Request, Team};
+use crate::{Error, Request, Team};
 
 /// A group's machines and links.
 pub struct DryRun {
@@ -43,7 +43,17 @@ impl DryRun {
 
     /// The planner's choice for a collective whose largest buffer has `count` elements, and then the others
     /// that it tried, the fastest first.
-    pub fn forecasts(&self, request: &Request, dtype: DType, count: u64) -> Result<Vec<Forecast>, String> {
+    /// A request that makes no sense is [`Error::Refused`].
+    pub fn forecasts(&self, request: &Request, dtype: DType, count: u64) -> Result<Vec<Forecast>, Error> {
+        self.forecasts_or_refusal(request, dtype, count).map_err(Error::Refused)
+    }
+
+    fn forecasts_or_refusal(
+        &self,
+        request: &Request,
+        dtype: DType,
+        count: u64,
+    ) -> Result<Vec<Forecast>, String> {
         let (Self { network, team }, collective) = (self, request.collective);
         if collective.is_message() {
             return Err(format!("{collective} is no collective, and has nothing to plan"));

@@ -12,13 +12,15 @@ pub fn kernel(request: &Request, dtype: DType, wire: Wire) -> Result<Option<Kern
     let collective = request.collective;
     let kernel = match (&request.operator, collective, request.wire) {
         (Some(operator), ..) if collective.reduces() => Kernel::new(dtype, operator),
-        (None, ..) if collective.reduces() => Err(format!("{collective} needs an operation")),
+        (None, ..) if collective.reduces() => return Err(format!("{collective} needs an operation")),
         (_, Collective::Barrier, Wire::Exact) => Kernel::new(dtype, &Op::Or.into()),
-        (_, Collective::Barrier, _) => Err("a barrier has no elements to compress".into()),
+        (_, Collective::Barrier, _) => return Err("a barrier has no elements to compress".into()),
         (.., Wire::Exact) => return Ok(None),
         _ => Kernel::new(dtype, &Op::Sum.into()),
     };
-    let kernel = Kernel { wire, ..kernel?.with_wire(request.wire)? };
+    let kernel =
+        kernel.and_then(|kernel| kernel.with_wire(request.wire)).map_err(|error| error.to_string())?;
+    let kernel = Kernel { wire, ..kernel };
     Ok((collective.reduces() || wire == request.wire).then_some(kernel))
 }
 

@@ -84,8 +84,8 @@ impl Context {
 
     /// The compute capability as NVRTC writes it: 90 for 9.0.
     pub fn architecture(self) -> Result<i32, CudaError> {
-        // SAFETY: the device came from the driver.
         let get = |attribute| {
+            // SAFETY: the device came from the driver.
             unsafe { result::device::get_attribute(self.device, attribute) }.map_err(CudaError::from_driver)
         };
         Ok(10 * get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?

@@ -73,7 +73,7 @@ function draw(group, { algorithm, channels }, { core, lanes }) {
 }
 
 /**
- * The core stands in a circle, and each leaf outside it, by the rank that it hangs from.
+ * The core stands in a circle, and each leaf outside it, by its parent.
  * @type {(core: number[], sends: Lane["sends"], size: number) => Point[]}
  */
 function asCircle(core, sends, size) {

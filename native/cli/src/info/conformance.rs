@@ -33,7 +33,7 @@ pub fn check(devices: [Option<&Device>; RANKS]) -> Result<String> {
         .iter()
         .map(|&dtype| (dtype, hostile_inputs(dtype, RANKS, RANDOM_ELEMENTS, 1)))
         .collect();
-    // Long enough to go round the staging ring, and to be cut into equal shares that are not whole words.
+    // Long enough to go round the staging ring, and to be split into equal shares that are not whole words.
     let mut long = hostile_inputs(DType::U8, RANKS, 100_003, 2);
     long.iter_mut().for_each(|input| *input = input.repeat(RANKS * 31));
     let trials: Vec<_> = samples

@@ -87,7 +87,7 @@ impl Plan {
         let count = if collective == Collective::AllToAll { count - count % size } else { count };
         let preferences = Settings::from_env()?.preferences;
         let (dry_run, machines) = self.dry_run(size, preferences)?;
-        let forecasts = dry_run.forecasts(&request, dtype, count as u64).map_err(Error::msg)?;
+        let forecasts = dry_run.forecasts(&request, dtype, count as u64)?;
 
         let mut out = std::io::stdout().lock();
         if self.json {

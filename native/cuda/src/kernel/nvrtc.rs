@@ -1,5 +1,5 @@
 //! NVIDIA's run-time compiler. cudarc's binding looks only for the version that it was built for, whereas
-//! the right one is whichever the machine or the host program has.
+//! the right one is whichever the machine or the calling program has.
 
 #![allow(unsafe_code)]
 
