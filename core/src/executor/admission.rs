@@ -114,10 +114,11 @@ impl Admission {
     }
 
     /// Forgets all calls but those of one class.
-    pub fn keep_only(&mut self, class: Class) {
+    pub fn with_only(mut self, class: Class) -> Self {
         let line = self.lines.remove(&class).unwrap_or_default();
-        *self = Self { used: line.bytes, ..Self::default() };
-        self.change(class, |empty| *empty = line);
+        let mut kept = Self { used: line.bytes, ..Self::default() };
+        kept.change(class, |empty| *empty = line);
+        kept
     }
 }
 

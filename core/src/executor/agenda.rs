@@ -5,27 +5,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 
 use super::call::Call;
+use super::progress::Stall;
+use crate::CallId;
 use crate::wire::Key;
-use crate::{CallId, Rank};
 
 /// Calls that one turn takes from each line. All of a long line would only stall again behind the first few.
 const BATCH: usize = 16;
-
-/// What a call can wait for, other than a frame or a device job of its own.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
-    /// Room on the link to a rank.
-    Room(Rank),
-    /// Credit with a rank.
-    Credit(Rank),
-    /// That all frames to a rank have left the process.
-    Drain(Rank),
-    /// A free stage on the device with this address.
-    Stage(usize),
-}
-
-/// A need, and the bytes that would meet it.
-pub type Stall = (Need, usize);
 
 #[derive(Default)]
 pub struct Agenda {

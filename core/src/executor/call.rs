@@ -1,6 +1,7 @@
 //! One call: its window of open segments, and what it knows of its peers' windows.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,90 +9,34 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::admission::Allotment;
-use super::agenda::{Need, Stall};
+use super::fault::Fault;
 use super::flow::Flow;
-use super::pass::{Arrival, Context, Pass, State};
+use super::mailbox::Address;
+use super::pass::Pass;
 use super::pool::Pool;
-use super::{Early, Fault, Hold, Resources, Ticket};
+use super::progress::{Need, Progress, Stall};
+use super::resources::{Early, Resources, Ticket};
+use super::step::Context;
+use super::value::Location;
 use crate::arithmetic::{DType, Encoding};
 use crate::memory::staging::{Download, Part};
-use crate::memory::{Buffers, Kind as MemoryKind, Memories, OwnedBuffers};
+use crate::memory::{Buffers, Claim, Kind as MemoryKind, Memories, Memory, OwnedBuffers};
 use crate::plan::program::ValueId;
 use crate::plan::{Plan, Side};
 use crate::wire::{Form, Header, Key, Kind};
-use crate::{CallId, Claim, Error, Links, Rank, ReducedOn, Stats, Team, Turn};
+use crate::{CallId, Error, Links, Rank, Team, Turn};
 
-/// A call's dealings with one peer.
-#[derive(Clone, Copy, Default)]
-pub struct Peer {
-    /// The segments that the peer has opened, as far as this rank knows, and the other way round.
-    pub opened: u32,
-    told: u32,
-    was_asked: bool,
-    is_asking: bool,
-}
-
-/// The part of a call that its passes change.
-pub struct Progress {
-    pub id: CallId,
-    pub key: Key,
-    pub stats: Stats,
-    pub device_jobs: usize,
-    /// What has stopped it since its last run began.
-    pub stalls: SmallVec<[Stall; 2]>,
-    header: Header,
-    opened: u32,
-    peers: SmallVec<[Peer; 2]>,
-}
-
-impl Progress {
-    fn new(id: CallId, key: Key, team: &Team, plan: &Plan) -> Self {
-        let reduced_on = if plan.reduces_at.is_some() { ReducedOn::Device } else { ReducedOn::Host };
-        let stats = Stats {
-            call: key.number(),
-            algorithm: plan.signature.algorithm,
-            channels: plan.signature.channels,
-            arrangement: plan.arrangement,
-            steps: plan.hops,
-            segments: plan.segments,
-            bytes_sent: 0,
-            bytes_received: 0,
-            kernel_launches: 0,
-            reduced_on: plan.signature.op.map(|_| reduced_on),
-            source: None,
-        };
-        let header = Header::of_call(key, team.id, &plan.signature);
-        let peers = SmallVec::from_elem(Peer::default(), plan.program.peers.len());
-        Self { id, key, stats, device_jobs: 0, stalls: SmallVec::new(), header, opened: 0, peers }
-    }
-
-    pub fn stall(&mut self, need: Need, bytes: usize) {
-        if self.stalls.last() != Some(&(need, bytes)) {
-            self.stalls.push((need, bytes));
-        }
-    }
-
-    pub fn peer(&mut self, plan: &Plan, rank: Rank) -> Option<&mut Peer> {
-        self.peers.get_mut(plan.program.peers.binary_search(&rank).ok()?)
-    }
-
-    /// The header of a frame that is about to be sent.
-    pub fn header(&mut self, plan: &Plan, to: Rank, kind: Kind) -> Header {
-        let mut header = self.header.with_kind(kind);
-        header.opened = self.opened;
-        // An eager frame may wait unread until its segment opens, so it does not count as a grant.
-        if let Some(peer) = self.peer(plan, to).filter(|_| kind != Kind::Eager) {
-            peer.told = header.opened;
-        }
-        header
-    }
-
-    /// Asks for grants, once.
-    pub fn ask(&mut self, plan: &Plan, to: Rank, flow: &mut Flow, links: &mut dyn Links) {
-        if self.peer(plan, to).is_some_and(|peer| !std::mem::replace(&mut peer.was_asked, true)) {
-            flow.send(links, to, self.header(plan, to, Kind::Ask), &[]);
-        }
-    }
+/// What a held call waits for. It has its number and counts as begun, but opens no segment, and so touches no buffer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hold {
+    /// An earlier call uses its memory.
+    Memory,
+    /// It is a barrier, and its team has earlier collectives.
+    Earlier,
+    /// It is a receive with no message.
+    Unmatched(Address),
+    /// It is a receive whose message is held at its sender.
+    Sender,
 }
 
 /// How a call's run ended.
@@ -125,8 +70,8 @@ pub struct Call {
     pub age: u32,
     pub idle_ticks: u32,
     /// Whether the hub has been told that it is slow, and whether the hub has named who is late for it.
-    pub is_doubted: bool,
-    pub was_remarked: bool,
+    pub is_reported: bool,
+    pub is_explained: bool,
     /// The start of its span.
     pub begun: u64,
     passes: VecDeque<Pass>,
@@ -155,8 +100,8 @@ impl Call {
             deadline: None,
             age: 0,
             idle_ticks: 0,
-            is_doubted: false,
-            was_remarked: false,
+            is_reported: false,
+            is_explained: false,
             begun: 0,
             passes: VecDeque::new(),
         }
@@ -223,7 +168,7 @@ impl Call {
         &mut self,
         resources: &mut Resources,
         turn: &mut Turn<impl Links>,
-        work: impl FnOnce(&mut VecDeque<Pass>, &mut Context) -> Result<T, Fault>,
+        work: impl FnOnce(&mut VecDeque<Pass>, &Plan, &mut [Memory], &mut Context) -> Result<T, Fault>,
     ) -> Result<Option<T>, Fault> {
         let mut memories = Memories::new();
         let lent = buffers(&mut self.owned, self.progress.id, &mut turn.lent);
@@ -231,12 +176,9 @@ impl Call {
             return Ok(None);
         };
         self.plan.lend(buffers, &mut memories)?;
-        let (plan, progress, memories) = (&self.plan, &mut self.progress, &mut memories[..]);
-        work(
-            &mut self.passes,
-            &mut Context { plan, progress, memories, resources, links: turn.links, waker: turn.waker },
-        )
-        .map(Some)
+        let mut context =
+            Context { progress: &mut self.progress, resources, links: turn.links, waker: turn.waker };
+        work(&mut self.passes, &self.plan, &mut memories, &mut context).map(Some)
     }
 
     /// Opens segments and runs them as far as they go.
@@ -249,11 +191,11 @@ impl Call {
             buffers.prepare()?;
         }
         let mut moved = self.open(allotment, resources)?;
-        let ran = self.with_context(resources, turn, |passes, context| {
+        let ran = self.with_context(resources, turn, |passes, plan, memories, context| {
             let mut moved = false;
             for pass in passes {
-                for lane in 0..context.plan.program.lanes.len() {
-                    moved |= pass.run(lane, None, context)?;
+                for lane in 0..plan.program.lanes.len() {
+                    moved |= pass.run(plan, lane, None, memories, context)?;
                 }
             }
             Ok(moved)
@@ -285,7 +227,9 @@ impl Call {
     }
 
     fn note_progress(&mut self) {
-        (self.idle_ticks, self.is_doubted, self.was_remarked) = (0, false, false);
+        self.idle_ticks = 0;
+        self.is_reported = false;
+        self.is_explained = false;
     }
 
     /// Moves the window on. It is kept short, so that data is reduced while it is in cache, unless a peer
@@ -310,7 +254,7 @@ impl Call {
                 resources.early.remove(&(self.progress.key, segment)).unwrap_or_default()
             {
                 if let Some((pass, value)) = self.accept(from, &header, payload.len(), &mut resources.flow)? {
-                    self.passes[pass].cells[value].bytes = Some(payload);
+                    self.passes[pass].cells[value].location = Location::Copy { bytes: payload, memory: None };
                 }
             }
         }
@@ -330,11 +274,16 @@ impl Call {
         let Some((pass, value)) = self.accept(from, header, payload.len(), &mut resources.flow)? else {
             return Ok(());
         };
-        let (lane, arrival): (_, Arrival) = (self.plan.program.values[value].lane, Some((value, payload)));
-        self.with_context(resources, turn, |passes, context| passes[pass].run(lane, arrival, context))?;
+        self.passes[pass].cells[value].location = Location::Frame;
+        self.with_context(resources, turn, |passes, plan, memories, context| {
+            passes[pass].run(plan, plan.program.values[value].lane, Some(payload), memories, context)
+        })?;
         let cell = &mut self.passes[pass].cells[value];
-        if cell.uses > 0 && cell.home.is_none() {
-            cell.bytes = Some(resources.pool.copy(payload));
+        if matches!(cell.location, Location::Frame) {
+            cell.location = match cell.uses {
+                0 => Location::Nowhere,
+                _ => Location::Copy { bytes: resources.pool.copy(payload), memory: None },
+            };
         }
         Ok(())
     }
@@ -373,7 +322,8 @@ impl Call {
         Some(())
     }
 
-    /// Checks a frame against the call. For data, returns the pass and the value that it brings.
+    /// Checks a frame against the call. For data, returns the pass and the value that it brings, which the caller must give
+    /// a location.
     fn accept(
         &mut self,
         from: Rank,
@@ -432,10 +382,11 @@ impl Call {
         }
         let pass = header.segment.checked_sub(retired).ok_or(nonsense("a segment twice"))? as usize;
         let cell = &mut self.passes[pass].cells[value];
-        if cell.state != State::Awaited {
+        if !matches!(cell.location, Location::Awaited) {
             return Err(nonsense("a segment twice"));
         }
-        (cell.state, cell.form, cell.contributions) = (State::Ready, form, header.contributions.into());
+        cell.form = form;
+        cell.contributions = header.contributions.into();
         self.progress.stats.bytes_received += len as u64;
         Ok(Some((pass, value)))
     }
@@ -455,9 +406,13 @@ impl Call {
             let pass = (segment - self.retired()) as usize;
             let cell = &mut self.passes[pass].cells[value];
             let len = self.plan.bytes(self.plan.piece(value, segment), self.plan.encoding(value, cell.form));
-            download(cell.downloaded.get_or_insert_with(|| pool.empty(len)))?;
+            if cell.download.capacity() == 0 {
+                cell.download = pool.empty(len);
+            }
+            download(&mut cell.download)?;
             if part.is_last {
-                (cell.state, cell.bytes) = (State::Ready, cell.downloaded.take());
+                cell.location =
+                    Location::Copy { bytes: take(&mut cell.download), memory: cell.location.memory() };
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 
 use bytemuck::Zeroable;
 
-use super::Fault;
+use super::fault::Fault;
 use crate::meter::Meter;
 use crate::plan::Plan;
 use crate::wire::{Header, Kind, Tally};
@@ -31,15 +31,18 @@ pub struct Peer {
     pub frames_received: u64,
     pub data_frames_received: u64,
     pub offers_received: u64,
-    /// Unfinished calls that exchange data with it.
+    /// Unfinished calls that exchange data with it, and the sends among them.
     pub calls: usize,
-    pub is_linked: bool,
+    pub sends: usize,
+    is_linked: bool,
 }
 
 pub struct Flow {
     epoch: u32,
     credit: usize,
     pub peers: Vec<Peer>,
+    /// Peers that a call needs a link to, and that the node has yet to hear of.
+    pub unlinked: Vec<Rank>,
     pub meter: Meter,
 }
 
@@ -49,8 +52,24 @@ impl Flow {
             epoch,
             credit: (TOTAL_CREDIT / size).min(PEER_CREDIT),
             peers: vec![Peer::default(); size],
+            unlinked: Vec::new(),
             meter,
         }
+    }
+
+    /// A call has begun to deal with these peers.
+    pub fn engage(&mut self, ranks: &[Rank]) {
+        for &rank in ranks {
+            let peer = &mut self.peers[rank];
+            peer.calls += 1;
+            if !std::mem::replace(&mut peer.is_linked, true) {
+                self.unlinked.push(rank);
+            }
+        }
+    }
+
+    pub fn disengage(&mut self, ranks: &[Rank]) {
+        ranks.iter().for_each(|&rank| self.peers[rank].calls -= 1);
     }
 
     /// Whether a send can end without its receive, once the receiver has taken earlier frames.

@@ -1,7 +1,10 @@
 //! Takes each frame to its call, or keeps it until the call or its segment is there.
 
-use super::admission::Class;
-use super::{Early, Executor, Fault, Hold, Offer};
+use super::call::Hold;
+use super::fault::Fault;
+use super::lifecycle::Executor;
+use super::mailbox::Offer;
+use super::resources::Early;
 use crate::wire::{Answer, Header, Key, Kind};
 use crate::{Links, Rank, Turn};
 
@@ -17,13 +20,13 @@ impl Executor {
             return Ok(());
         }
         let is_offer = matches!(kind, Kind::Offer | Kind::HeldOffer);
-        let (call, meter) = (self.calls.get_mut(&key), &mut self.resources.flow.meter);
+        let (call, meter) = (self.queue.calls.get_mut(&key), &mut self.resources.flow.meter);
         if meter.is_watching() && (is_offer || call.is_some()) {
             meter.arrived(from, header.sent_at, key.number(), payload.len());
         }
         let is_begun = match call {
             Some(call) if call.has_opened(segment) => {
-                self.agenda.wake(call);
+                self.queue.agenda.wake(call);
                 return call.receive(from, &header, payload, &mut self.resources, turn);
             }
             call => call.is_some(),
@@ -33,10 +36,8 @@ impl Executor {
         match (kind, key, is_begun) {
             // It crossed the call's last frames.
             (Kind::Grant, _, false) => return Ok(()),
-            (Kind::Grant, Key::Sent { .. }, true) => self.promote(key),
-            (_, Key::Collective { team, number }, false)
-                if self.logs.get(&team).is_some_and(|log| number <= log.started) =>
-            {
+            (Kind::Grant, Key::Sent { .. }, true) => self.queue.promote(key),
+            (_, Key::Collective { team, number }, false) if number <= self.ledger.count(team) => {
                 let agrees = self.answer(team, number).is_some_and(|(_, ours)| ours == Answer::Made(theirs));
                 return Err(if agrees {
                     nonsense("a frame for a finished call")
@@ -47,35 +48,17 @@ impl Executor {
             (Kind::Granted, ..) => return Err(nonsense("data that was not granted")),
             (_, Key::Received { number, .. }, false) if is_offer => {
                 let is_held = kind == Kind::HeldOffer;
-                self.take_offer(Offer { from, number, team: header.team, tag: theirs.root, is_held });
+                let offer = Offer { from, number, team: header.team, tag: theirs.root, is_held };
+                self.resources.flow.peers[from].offers_received += 1;
+                self.queue.offer(offer, &mut self.resources);
                 return Ok(());
             }
-            (_, Key::Received { .. }, true) => self.release(key, Hold::Sender),
+            (_, Key::Received { .. }, true) => self.queue.release(key, Hold::Sender),
             _ => {}
         }
         let payload = self.resources.pool.copy(payload);
         self.resources.early.entry((key, segment)).or_default().push(Early { from, header, payload });
         Ok(())
-    }
-
-    fn take_offer(&mut self, offer: Offer) {
-        self.resources.flow.peers[offer.from].offers_received += 1;
-        if let Some(mut call) = self.mailbox.offer(offer).and_then(|id| self.calls.remove(&Key::Posted(id))) {
-            self.bind(&mut call, offer);
-            self.calls.insert(call.progress.key, call);
-        }
-    }
-
-    /// Moves a waiting send, whose receiver has asked for it, ahead of the unmatched ones.
-    fn promote(&mut self, key: Key) {
-        let Some(call) = self.calls.get_mut(&key) else { return };
-        if call.hold.is_none() && call.allotment.is_none() && !std::mem::replace(&mut call.is_granted, true) {
-            let id = call.progress.id;
-            self.admission.withdraw(id);
-            call.allotment = self.admission.enqueue(id, key, Class::MatchedSend, call.plan.footprint);
-            self.agenda.wake(call);
-            self.take_admitted();
-        }
     }
 
     /// See [`Node::land`](crate::Node::land).
@@ -89,6 +72,6 @@ impl Executor {
     ) -> Option<()> {
         let (header, payload) = Header::split(start)?;
         let missing = payload.len()..len.checked_sub(size_of::<Header>())?;
-        self.calls.get_mut(&header.key(from)?)?.land(from, &header, missing, turn, read)
+        self.queue.calls.get_mut(&header.key(from)?)?.land(from, &header, missing, turn, read)
     }
 }

@@ -1,44 +1,16 @@
 //! One segment's way through a program.
 
-use std::ops::Range;
-use std::task::Waker;
-
 use smallvec::SmallVec;
 
-use super::call::Progress;
-use super::step::Step;
-use super::{Fault, Resources};
-use crate::Links;
+use super::fault::Fault;
+use super::step::{Context, Step};
+use super::value::{Arrival, Cell, Location, Values};
 use crate::memory::Memory;
 use crate::plan::Plan;
 use crate::plan::program::{Instruction, ValueId};
 use crate::wire::Form;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum State {
-    /// It has not arrived, or has not been computed.
-    Awaited,
-    /// A device is producing its bytes.
-    Downloading,
-    Ready,
-}
-
-/// A value in one segment.
-pub struct Cell {
-    pub state: State,
-    pub form: Form,
-    pub contributions: u32,
-    /// A copy on the host.
-    pub bytes: Option<Vec<u8>>,
-    /// The part of that copy which a device has produced so far.
-    pub downloaded: Option<Vec<u8>>,
-    /// Bytes that were read straight into the first output, and so are not in the frame.
-    pub landed: Range<usize>,
-    /// The caller's memory that holds it.
-    pub home: Option<usize>,
-    pub uses: u32,
-}
-
+/// How far a lane has come.
 #[derive(Clone, Copy, Default)]
 struct Cursor {
     instruction: usize,
@@ -47,38 +19,24 @@ struct Cursor {
 }
 
 pub struct Pass {
-    pub segment: u32,
+    segment: u32,
     pub cells: Vec<Cell>,
     cursors: SmallVec<[Cursor; 2]>,
 }
-
-/// All that a pass works with.
-pub struct Context<'a, 'm> {
-    pub plan: &'a Plan,
-    pub progress: &'a mut Progress,
-    pub memories: &'a mut [Memory<'m>],
-    pub resources: &'a mut Resources,
-    pub links: &'a mut dyn Links,
-    pub waker: &'a Waker,
-}
-
-/// A value that is still in the link's buffer. It is copied only if it cannot be used up at once.
-pub type Arrival<'a> = Option<(ValueId, &'a [u8])>;
 
 impl Pass {
     /// `spent` is a finished pass, whose allocation is used again.
     pub fn new(plan: &Plan, segment: u32, spent: Option<Self>) -> Self {
         let form = if plan.kernel.is_some() { Form::Raw } else { Form::Final };
+        let in_input = |input| Location::Caller { memory: plan.inputs.start + input };
         let mut cells = spent.map(|pass| pass.cells).unwrap_or_default();
         cells.clear();
         cells.extend(plan.program.values.iter().map(|value| Cell {
-            state: if value.input.is_some() { State::Ready } else { State::Awaited },
+            location: value.input.map_or(Location::Awaited, in_input),
             form,
             contributions: 1,
-            bytes: None,
-            downloaded: None,
+            download: Vec::new(),
             landed: 0..0,
-            home: value.input.map(|input| plan.inputs.start + input),
             uses: value.uses,
         }));
         Self { segment, cells, cursors: SmallVec::from_elem(Cursor::default(), plan.program.lanes.len()) }
@@ -92,23 +50,31 @@ impl Pass {
     pub fn waits_to_store(&self, plan: &Plan, value: ValueId) -> bool {
         let lane = plan.program.values[value].lane;
         let next = plan.program.lanes[lane].get(self.cursors[lane].instruction);
-        self.cells[value].state == State::Awaited
+        matches!(self.cells[value].location, Location::Awaited)
             && matches!(next, Some(&Instruction::Store { value: next, output: 0 }) if next == value)
     }
 
     /// Runs a lane until it has to wait, and says whether it moved.
-    pub fn run(&mut self, lane: usize, arrival: Arrival, context: &mut Context) -> Result<bool, Fault> {
-        let (plan, start) = (context.plan, self.cursors[lane].instruction);
-        while let Some(instruction) = plan.program.lanes[lane].get(self.cursors[lane].instruction) {
-            let piece = plan.piece(instruction.value(), self.segment);
-            let (cells, done) = (&mut self.cells[..], &mut self.cursors[lane].done);
-            let mut step = Step { segment: self.segment, piece, cells, done, arrival, context };
+    pub fn run(
+        &mut self,
+        plan: &Plan,
+        lane: usize,
+        arrival: Arrival,
+        memories: &mut [Memory],
+        context: &mut Context,
+    ) -> Result<bool, Fault> {
+        let (cursor, segment) = (&mut self.cursors[lane], self.segment);
+        let start = cursor.instruction;
+        while let Some(instruction) = plan.program.lanes[lane].get(cursor.instruction) {
+            let piece = plan.piece(instruction.value(), segment);
+            let values = Values { plan, piece, cells: &mut self.cells, arrival, memories };
+            let mut step = Step { segment, values, done: &mut cursor.done, context };
             // Short chunks run out first. Only the first segment is sent even when empty.
-            if (piece.len > 0 || self.segment == 0) && !step.execute(instruction)? {
+            if (piece.len > 0 || segment == 0) && !step.execute(instruction)? {
                 break;
             }
-            self.cursors[lane] = Cursor { instruction: self.cursors[lane].instruction + 1, done: 0 };
+            *cursor = Cursor { instruction: cursor.instruction + 1, done: 0 };
         }
-        Ok(self.cursors[lane].instruction > start)
+        Ok(cursor.instruction > start)
     }
 }

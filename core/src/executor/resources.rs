@@ -6,10 +6,9 @@ use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::agenda::Need;
-use super::call::Progress;
 use super::flow::Flow;
 use super::pool::Pool;
+use super::progress::{Need, Progress};
 use crate::Rank;
 use crate::memory::staging::{Job, Staging};
 use crate::memory::{Device, DeviceMemory};
@@ -50,6 +49,10 @@ pub struct Resources {
 }
 
 impl Resources {
+    pub fn new(flow: Flow) -> Self {
+        Self { flow, pool: Pool::default(), stagings: Vec::new(), early: BTreeMap::new() }
+    }
+
     pub fn submit(
         &mut self,
         job: &Job<Ticket>,

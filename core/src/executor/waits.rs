@@ -1,6 +1,7 @@
 //! Says in words what a call waits for.
 
-use super::{Call, Executor, Hold};
+use super::call::{Call, Hold};
+use super::lifecycle::Executor;
 use crate::wire::{Key, Obstacle};
 use crate::{Rank, Team};
 
@@ -46,7 +47,7 @@ impl Executor {
                     self.calls()
                         .find(|call| call.claim.as_ref().is_some_and(|claim| claim.ticket == ticket))?
                 }
-                (_, Key::Collective { team, .. }, _) if !call.is_running() => self.first_of(team)?,
+                (_, Key::Collective { team, .. }, _) if !call.is_running() => self.queue.first_of(team)?,
                 _ => break,
             };
         }
@@ -56,10 +57,10 @@ impl Executor {
     /// If a receive's sender has offered a message that it does not take, a clause that says so.
     pub fn passed_over(&self, call: &Call) -> Option<String> {
         let Some(Hold::Unmatched(address)) = call.hold else { return None };
-        let offer = self.mailbox.passed_over(address)?;
+        let offer = self.queue.mailbox.passed_over(address)?;
         let place = if offer.team == address.team { "" } else { " in another group" };
         Some(format!(
-            "; rank {}'s message with tag {}{place} has come, and has no receive",
+            "rank {}'s message with tag {}{place} has come, and has no receive",
             offer.from, offer.tag
         ))
     }
@@ -83,7 +84,7 @@ impl Executor {
         if blocker.progress.id != call.progress.id {
             words = format!("{}, behind {}", words.trim_end_matches(','), blocker.describe());
         }
-        let hint = self.passed_over(blocker).map(|hint| format!(" ({})", &hint[2..]));
+        let hint = self.passed_over(blocker).map(|hint| format!(" ({hint})"));
         Some((words + &hint.unwrap_or_default(), obstacle))
     }
 

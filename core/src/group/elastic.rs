@@ -117,7 +117,7 @@ impl Elastic {
         let (mut state, mut synced) = (State::new(state).map_err(Error::Refused)?, Synced::default());
         let Group { driver, formed, .. } = &self.group;
         let may_be_replaced = !self.is_level && formed.entries[formed.rank].lacks_state;
-        driver.with_node(|node| state.claim(node, may_be_replaced));
+        driver.with_node(|node| state.claim(node.order(), may_be_replaced));
         loop {
             let (group, is_first) = (&self.group, !self.is_level && !self.group.formed.has_synced);
             let lacks_state = |rank: &Rank| !self.is_level && group.formed.entries[*rank].lacks_state;
@@ -158,7 +158,7 @@ impl Elastic {
     }
 
     async fn try_all_reduce(&mut self, request: Request, buffers: &mut dyn Buffers) -> Result<Reduced> {
-        let claim = self.group.driver.with_node(|node| Draft::claim_for(node, buffers));
+        let claim = self.group.driver.with_node(|node| Draft::claim_for(node.order(), buffers));
         loop {
             let group = &self.group;
             if let Some(min_size) = group.formed.min_size.filter(|&min_size| group.size() < min_size) {

@@ -2,8 +2,7 @@
 
 use std::any::Any;
 
-use super::{Memories, Memory, Region};
-use crate::Claim;
+use super::{Claim, Memories, Memory, Region};
 use crate::arithmetic::{DType, Element};
 
 /// Elements that a call can read or write: a slice, a `Vec`, a slice of a GPU buffer, [`Fused`](super::Fused),

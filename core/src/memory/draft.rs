@@ -1,8 +1,9 @@
 //! Keeps a call's result apart from its input, until the group has agreed on it.
 
-use super::{Access, Buffers, Kind, Memories, Memory, Usage, overlap};
+use std::sync::Arc;
+
+use super::{Access, Buffers, Claim, Kind, Memories, Memory, Order, Usage, overlap};
 use crate::arithmetic::DType;
-use crate::{Claim, Node};
 
 /// The buffers of an all-or-nothing call. In place, the call writes to a copy on the host.
 pub struct Draft<'a> {
@@ -14,13 +15,13 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     /// Claims the buffers for all attempts and the copy after them, so that no other call comes in between.
-    pub fn claim_for(node: &Node, buffers: &mut dyn Buffers) -> Option<Claim> {
+    pub fn claim_for(order: &Arc<Order>, buffers: &mut dyn Buffers) -> Option<Claim> {
         let mut memories = Memories::new();
         let outputs = buffers.lend_all(&mut memories).ok()?..memories.len();
         let mut usage = Usage::of(&mut memories, &(0..outputs.start), &outputs, true);
         drop(memories);
         buffers.originals(&mut usage.read);
-        node.claim(usage)
+        order.claim(usage, false)
     }
 
     /// Sizes `spare` to be the copy, if one is needed.

@@ -55,7 +55,21 @@ pub struct Job<'a, T> {
     pub ticket: T,
 }
 
-impl<T> Job<'_, T> {
+impl<'a, T> Job<'a, T> {
+    /// A copy of one source, which has yet to be given somewhere to go.
+    pub fn copy(source: &'a [Input<'a>; 1], bytes: usize, ticket: T) -> Self {
+        Self {
+            kernel: None,
+            sources: source,
+            count: bytes,
+            result: Encoding::Raw,
+            finish: None,
+            store: None,
+            download: false,
+            ticket,
+        }
+    }
+
     fn bytes(&self, encoding: Encoding, count: usize) -> usize {
         self.kernel.map_or(count, |kernel| kernel.bytes(encoding, count))
     }

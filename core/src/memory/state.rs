@@ -2,11 +2,11 @@
 
 use std::mem::take;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::draft::{resize, single_type};
-use super::{Access, Buffer, Copied, DeviceMemory, Draft, Memories, Memory, Region, Usage};
+use super::{Access, Buffer, Claim, Copied, DeviceMemory, Draft, Memories, Memory, Order, Region, Usage};
 use crate::arithmetic::DType;
-use crate::{Claim, Node};
 
 /// Buffers of any types and on any devices, end to end. Each starts at a multiple of [`State::GRAIN`].
 pub struct State<'a> {
@@ -59,7 +59,7 @@ impl<'a> State<'a> {
     }
 
     /// Claims the buffers for as long as it lives, so that no other call comes between two of its copies.
-    pub fn claim(&mut self, node: &Node, may_be_replaced: bool) {
+    pub fn claim(&mut self, order: &Arc<Order>, may_be_replaced: bool) {
         let mut usage = Usage::default();
         let regions = if may_be_replaced { &mut usage.written } else { &mut usage.read };
         for part in &mut self.parts {
@@ -68,7 +68,7 @@ impl<'a> State<'a> {
                 regions.extend(memories.iter_mut().flat_map(Memory::regions));
             }
         }
-        self.claim = node.claim(usage);
+        self.claim = order.claim(usage, false);
     }
 
     /// Its length, with the gaps.

@@ -76,3 +76,17 @@ fn gpu_buffers_can_be_sent_and_received() {
         assert_same(&received.into_bytes(&group).await, &bytes(other), rank);
     });
 }
+
+#[test]
+fn collectives_in_flight_do_not_count_against_the_limit_on_sends() {
+    testing::run(2, async |group| {
+        if group.rank() == 1 {
+            group.receive(&mut [0], 0, 0).await.unwrap();
+        }
+        let sums: Vec<_> = (0..5000).map(|_| group.all_reduce(vec![1], Op::Sum).start()).collect();
+        if group.rank() == 0 {
+            group.send(&[0], 1, 0).await.unwrap();
+        }
+        assert!(futures::future::try_join_all(sums).await.unwrap().iter().all(|(sum, _)| *sum == [2]));
+    });
+}

@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
-use crate::memory::{Region, RegionSet, Usage};
+use super::region::Region;
+use super::region_set::RegionSet;
+use super::usage::Usage;
 
 /// The claims of all calls in flight. The groups of one process share one.
 #[derive(Default)]
@@ -51,7 +53,11 @@ impl Order {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn claim(self: &Arc<Self>, usage: Usage, awaits_receiver: bool) -> Claim {
+    /// Takes the next place, unless the usage has no memory that calls can share.
+    pub(crate) fn claim(self: &Arc<Self>, usage: Usage, awaits_receiver: bool) -> Option<Claim> {
+        if usage.is_empty() {
+            return None;
+        }
         let mut claims = self.lock();
         claims.index_alone();
         claims.last_ticket += 1;
@@ -63,7 +69,7 @@ impl Order {
             claims.index_alone();
             claims.find_blocker(ticket)
         };
-        Claim { order: self.clone(), ticket, was_held, is_copy: false }
+        Some(Claim { order: self.clone(), ticket, was_held, is_copy: false })
     }
 
     /// Whether a send that waits for its receiver reads any of these bytes.
