@@ -5,27 +5,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use crate::memory::Buffers;
-use crate::{CallId, Error, Node, Outcome, Rank};
-
-/// A driver's links to the other ranks. Each is an ordered path for frames.
-pub trait Links {
-    /// Whether the link is open and can take a payload of `len` bytes without its backlog growing.
-    fn has_room(&mut self, to: Rank, len: usize) -> bool;
-    /// Sends a frame, or keeps it until it can. Only small frames are sent without room.
-    fn send(&mut self, to: Rank, header: &[u8], payload: &[u8]);
-    /// Whether all that was sent has left the process.
-    fn is_drained(&mut self, to: Rank) -> bool;
-}
-
-/// What a driver provides while a node works.
-pub struct Turn<'a, L: Links> {
-    /// The links.
-    pub links: &'a mut L,
-    /// The buffers of the borrowing call that is being polled. No other borrowed buffer is touched.
-    pub lent: Option<(CallId, &'a mut dyn Buffers)>,
-    /// Woken when a device needs another turn.
-    pub waker: &'a Waker,
-}
+use crate::{CallId, Error, Node, Outcome};
 
 /// Ends when a rank has left, with the group's failure and whether a caller had seen that before.
 pub type Closing<'a> = Pin<Box<dyn Future<Output = Option<(Error, bool)>> + Send + 'a>>;

@@ -1,8 +1,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Rank, Signature};
 
 /// The result of a webccl call.
@@ -12,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// After [`Error::Refused`] on all ranks the group is still usable. Every other error ends it on every rank,
 /// until the ranks recover. The last text in such an error ends with the rank's last calls, on lines of their own.
-#[derive(Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, thiserror::Error)]
+#[derive(Clone, PartialEq, strum::IntoStaticStr, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The call's arguments make no sense, and nothing was sent. If other ranks go ahead with the call,

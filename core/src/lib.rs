@@ -10,6 +10,7 @@
 pub mod algorithms;
 pub mod arithmetic;
 mod call;
+mod collective;
 mod driver;
 mod error;
 mod executor;
@@ -23,10 +24,12 @@ mod preferences;
 pub mod schedule;
 mod signature;
 mod team;
+mod turn;
 pub mod wire;
 
-pub use call::{CallId, Collective, Outcome, ReducedOn, Request, Stats};
-pub use driver::{Closing, Driver, Links, Turn};
+pub use call::{CallId, Outcome, ReducedOn, Request, Stats};
+pub use collective::Collective;
+pub use driver::{Closing, Driver};
 pub use error::{Error, Result};
 pub use memory::Order;
 pub use meter::{Clock, Waits};
@@ -34,6 +37,7 @@ pub use node::{Action, Node};
 pub use preferences::{Figures, Preferences};
 pub use signature::Signature;
 pub use team::Team;
+pub use turn::{Links, Turn};
 pub use wire::LinkKind;
 
 /// A participant's number in its group, from 0.

@@ -7,8 +7,11 @@ use crate::arithmetic::{DType, Element};
 
 /// Elements that a call can read or write: a slice, a `Vec`, a slice of a GPU buffer, [`Fused`](super::Fused),
 /// [`Replicas`] or [`Untyped`].
+///
+/// This trait is sealed. Only webccl's own crates implement it, and its methods may change in any release.
 pub trait Buffer: Send {
     /// Appends its memory to `into`, the same each time, or says why it cannot be used.
+    #[doc(hidden)]
     fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String>;
 
     /// The buffers of a list, which as an elastic group's state may differ in type and device.
@@ -125,21 +128,27 @@ impl<B: Buffer> Buffer for Replicas<B> {
 }
 
 /// What a call works on: one [`Buffer`], in place, or an `(input, output)` pair.
+///
+/// This trait is sealed, as [`Buffer`] is.
 pub trait Buffers: Send {
     /// Appends its memories, inputs first. Returns where the outputs start: 0 if they are the inputs.
+    #[doc(hidden)]
     fn lend_all<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<usize, String>;
 
     /// Runs when the call's turn has come, before any of its memory is used. An input that is a copy of the
     /// caller's memory is filled here, so that it has the results of earlier calls. An elastic call runs this again
     /// at each of its steps, and the copy must then stay as it is.
+    #[doc(hidden)]
     fn prepare(&mut self) -> Result<(), String> {
         Ok(())
     }
 
     /// Appends the regions that [`Buffers::prepare`] reads.
+    #[doc(hidden)]
     fn originals(&self, _into: &mut Vec<Region>) {}
 
     /// The place in the order that the call takes, if it is one step of a longer call that has claimed the memory.
+    #[doc(hidden)]
     fn claim(&self) -> Option<&Claim> {
         None
     }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Access, Buffers, Claim, Kind, Memories, Memory, Order, Usage, overlap};
+use super::usage::overlap;
+use super::{Access, Buffers, Claim, Kind, Memories, Memory, Order, Usage};
 use crate::arithmetic::DType;
 
 /// The buffers of an all-or-nothing call. In place, the call writes to a copy on the host.

@@ -49,7 +49,7 @@ impl<'a> State<'a> {
         let (dtype, len) = single_type(&memories).ok_or("its replicas differ in type or length")?;
         let is_writable = memories.iter().all(|memory| memory.access() != Access::Read);
         let replicas = 0..memories.len();
-        if super::overlap(&mut memories, &(0..0), &replicas, false) {
+        if super::usage::overlap(&mut memories, &(0..0), &replicas, false) {
             return Err("it overlaps itself".into());
         }
         drop(memories);

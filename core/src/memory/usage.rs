@@ -62,3 +62,14 @@ impl Usage {
         self.written.iter().any(&mut is_written_twice) || self.read.iter().any(|read| written.overlaps(read))
     }
 }
+
+/// Whether an output shares bytes with another memory, or with itself. With `may_coincide`, an input that is
+/// the very same as an output does not count.
+pub(super) fn overlap(
+    memories: &mut [Memory],
+    inputs: &Range<usize>,
+    outputs: &Range<usize>,
+    may_coincide: bool,
+) -> bool {
+    Usage::of(memories, inputs, outputs, may_coincide).overlaps_itself()
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::error::{ErrorFormat, OptionFormat};
 use super::route::Route;
 use crate::preferences::Preferences;
 use crate::{Error, MAX_RANKS, Rank, Signature};
@@ -113,6 +114,7 @@ pub struct Welcome {
     /// A wait this long is worth a line on standard error.
     pub patience: Duration,
     /// What ended the epoch before.
+    #[serde(serialize_with = "OptionFormat::write", deserialize_with = "OptionFormat::read")]
     pub cause: Option<Error>,
     /// Set in an elastic group.
     pub min_size: Option<usize>,
@@ -254,7 +256,7 @@ pub enum ToHub {
         peer: Rank,
         cause: String,
     },
-    Fail(Error),
+    Fail(#[serde(with = "ErrorFormat")] Error),
     /// This rank gives up its place in an elastic group, for this reason.
     Quit(String),
     /// This rank has the result of an all-or-nothing call.
@@ -321,7 +323,7 @@ pub enum FromHub {
         admits: bool,
     },
     /// The epoch is over. Ranks may regroup.
-    Failed(Error),
+    Failed(#[serde(with = "ErrorFormat")] Error),
     /// The hub's last word to a rank that is not, or no longer, a member.
-    Ended(Error),
+    Ended(#[serde(with = "ErrorFormat")] Error),
 }

@@ -2,6 +2,7 @@
 
 mod address;
 mod control;
+mod error;
 mod frame;
 pub mod handshake;
 mod route;
