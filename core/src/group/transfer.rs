@@ -8,7 +8,7 @@ use futures::FutureExt;
 use sha2::{Digest, Sha256};
 
 use super::handle::Group;
-use crate::arithmetic::{DType, Op};
+use crate::arithmetic::{DType, Op, View};
 use crate::memory::{Draft, State};
 use crate::{Error, Rank, Result};
 
@@ -176,12 +176,13 @@ impl Group {
     }
 }
 
-/// Two for each buffer: its type and its elements.
+/// Two for each buffer: its type with its view in the second byte, and its elements.
 fn layout_words(state: &State) -> Vec<u64> {
-    state.layout().flat_map(|(dtype, len)| [dtype as u64, len]).collect()
+    state.layout().flat_map(|(dtype, view, len)| [dtype as u64 | (view as u64) << 8, len]).collect()
 }
 
 fn describe(words: &[u64]) -> String {
     let dtype = DType::from_repr(words[0] as u8).map_or("elements".into(), |dtype| dtype.to_string());
-    format!("{} {dtype}", words[1])
+    let view = View::from_repr((words[0] >> 8) as u8).filter(|&view| view != View::Plain);
+    format!("{} {dtype}{}", words[1], view.map(|view| format!(" (as {view})")).unwrap_or_default())
 }

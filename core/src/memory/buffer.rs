@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use super::{Claim, Memories, Memory, Region};
-use crate::arithmetic::{DType, Element};
+use crate::arithmetic::{DType, Element, View};
 
 /// Elements that a call can read or write: a slice, a `Vec`, a slice of a GPU buffer, [`Fused`](super::Fused),
 /// [`Replicas`] or [`Untyped`].
@@ -18,6 +18,12 @@ pub trait Buffer: Send {
     #[doc(hidden)]
     fn parts(&mut self) -> Option<Vec<&mut dyn Buffer>> {
         None
+    }
+
+    /// What its elements stand for in an elastic group's state. Other calls have this in their request.
+    #[doc(hidden)]
+    fn view(&self) -> View {
+        View::Plain
     }
 }
 
@@ -65,6 +71,10 @@ impl<B: Buffer + ?Sized> Buffer for &mut B {
     fn parts(&mut self) -> Option<Vec<&mut dyn Buffer>> {
         (**self).parts()
     }
+
+    fn view(&self) -> View {
+        (**self).view()
+    }
 }
 
 impl Buffer for Box<dyn Buffer + '_> {
@@ -74,6 +84,10 @@ impl Buffer for Box<dyn Buffer + '_> {
 
     fn parts(&mut self) -> Option<Vec<&mut dyn Buffer>> {
         (**self).parts()
+    }
+
+    fn view(&self) -> View {
+        (**self).view()
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::draft::{resize, single_type};
 use super::{Access, Buffer, Claim, Copied, DeviceMemory, Draft, Memories, Memory, Order, Region, Usage};
-use crate::arithmetic::DType;
+use crate::arithmetic::{DType, View};
 
 /// Buffers of any types and on any devices, end to end. Each starts at a multiple of [`State::GRAIN`].
 pub struct State<'a> {
@@ -76,9 +76,11 @@ impl<'a> State<'a> {
         self.parts.last().map_or(0, |part| part.place.end.next_multiple_of(Self::GRAIN))
     }
 
-    /// Each buffer's type and elements.
-    pub fn layout(&self) -> impl Iterator<Item = (DType, u64)> {
-        self.parts.iter().map(|part| (part.dtype, part.bytes() / part.dtype.size() as u64))
+    /// Each buffer's type, view and number of elements.
+    pub fn layout(&self) -> impl Iterator<Item = (DType, View, u64)> {
+        self.parts
+            .iter()
+            .map(|part| (part.dtype, part.buffer.view(), part.bytes() / part.dtype.size() as u64))
     }
 
     /// Says why it cannot be replaced, if so.

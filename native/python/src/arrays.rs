@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use webccl::{Buffer, Buffers, Collective, Fused, Rank, Request, Wire};
+use webccl::{Buffer, Buffers, Collective, Fused, Rank, Request, View, Wire};
 use webccl_core::memory::{Memories, Region, RegionSet};
 
 use crate::snapshot::Snapshot;
@@ -98,7 +98,25 @@ impl Arrays {
 pub fn output(spans: Vec<Span>) -> PyResult<Box<dyn Buffer>> {
     // A single read-only array will do for a rank that only hands its state out.
     check_outputs(&spans, !matches!(&spans[..], [only] if !only.is_writable))?;
-    Ok(Arrays::of(spans, |_, _| false).first)
+    let mut parts: Vec<_> = spans.into_iter().map(|span| Viewed(span.view, span.into_buffer())).collect();
+    Ok(match parts.len() {
+        0 => Box::new(Vec::<u8>::new()),
+        1 => Box::new(parts.remove(0)),
+        _ => Box::new(Fused::new(parts)),
+    })
+}
+
+/// A part of a state, whose view ranks compare as they do its type.
+struct Viewed(View, Box<dyn Buffer>);
+
+impl Buffer for Viewed {
+    fn lend<'a>(&'a mut self, into: &mut Memories<'a>) -> Result<(), String> {
+        self.1.lend(into)
+    }
+
+    fn view(&self) -> View {
+        self.0
+    }
 }
 
 fn is_share_of(share: &Span, whole: &Span, (rank, size): (Rank, usize)) -> bool {

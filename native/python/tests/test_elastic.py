@@ -43,3 +43,18 @@ def test_founders_that_differ_with_no_source_keep_their_states():
 
     with hub(2) as url:
         forked(2, lambda index: founder(url, index))
+
+
+def test_a_state_of_another_kind_of_byte_is_not_replaced():
+    def founder(url, index):
+        state = torch.full([4], index + 1.0).to([torch.float8_e4m3fn, torch.float8_e5m2][index])
+        with webccl.Elastic.join(url, source=index == 0) as elastic:
+            if index == 0:
+                elastic.sync(state)
+                return
+            with fails("Dropped", "float8_e5m2.*float8_e4m3fn"):
+                elastic.sync(state)
+            assert state.float().tolist() == [2] * 4
+
+    with hub(2) as url:
+        forked(2, lambda index: founder(url, index))
