@@ -9,12 +9,21 @@ use crate::{Error, Rank};
 /// Ticks for which a known disagreement waits for the remaining ranks, so that the error names them too.
 const GRACE: u32 = 2;
 
+/// Names a collective call by its team and its number in that team.
+pub type CallKey = (u64, u64);
+
+/// The surveys that have no verdict yet.
+pub type Surveys = BTreeMap<CallKey, Survey>;
+
+/// What the members of a team have answered about one call.
 pub struct Survey {
     members: Vec<Rank>,
     pub answers: BTreeMap<Rank, Answer>,
     /// Ranks that are late through no fault of their own.
     behind: BTreeSet<Rank>,
+    /// Ticks since the survey began.
     pub age: u32,
+    /// Ticks for which the answers have disagreed.
     disputed_for: u32,
     /// A rank whose deadline for the call has passed.
     pub overdue: Option<(Rank, Duration)>,
@@ -32,7 +41,8 @@ impl Survey {
         }
     }
 
-    /// A rank that has forgotten its call may have had it reported by another, which saw its frames.
+    /// Records an answer. `Forgotten` replaces no other, as a peer that saw the rank's frames may have
+    /// reported the call for it.
     pub fn note(&mut self, rank: Rank, answer: Answer) {
         if answer == Answer::Behind {
             self.behind.insert(rank);

@@ -4,22 +4,31 @@
 //! on standard error, and go on waiting.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use super::Hub;
 use crate::Rank;
 use crate::error::name_ranks;
-use crate::membership::{BLOCKED_PERIOD, TICK};
-use crate::wire::{Blocked, FromHub, Obstacle};
+use crate::membership::survey::{CallKey, Surveys};
+use crate::membership::ticks::{BLOCKED_PERIOD, TICK};
+use crate::wire::{Blocked, Obstacle};
 
 /// The most ranks whose calls one line shows.
 const SHOWN: usize = 8;
 
+/// The reports of the ranks that are blocked.
 #[derive(Default)]
 pub struct Blockages {
     /// What each blocked rank said last, and the ticks since then.
     reports: BTreeMap<Rank, (Blocked, u32)>,
     /// The ranks in the last line, and how long they had waited by then.
     named: Option<(Vec<Rank>, u32)>,
+}
+
+/// Ranks that have waited for each other for the time `after`, and the line that says so.
+pub struct Deadlock {
+    pub ranks: Vec<Rank>,
+    pub after: Duration,
+    pub line: String,
 }
 
 /// Ranks that a call waits for. It needs all of them, or with `any`, one.
@@ -34,7 +43,7 @@ impl Blockages {
     }
 
     /// Whether every frame between two ranks has arrived. If not, their link is just slow.
-    fn are_level(&self, one: Rank, other: Rank) -> bool {
+    fn are_in_step(&self, one: Rank, other: Rank) -> bool {
         let frames = |rank, peer| {
             let (report, _) = self.reports.get(&rank)?;
             Some(report.frames.iter().find(|(known, _)| *known == peer).map_or((0, 0), |&(_, frames)| frames))
@@ -43,53 +52,52 @@ impl Blockages {
             .zip(frames(other, one))
             .is_some_and(|(ours, (sent, received))| ours == (received, sent))
     }
-}
 
-impl Hub {
-    pub(super) fn tick_blockages(&mut self) {
-        // A rank that is still blocked says so again.
-        self.blockages.reports.retain(|_, (_, age)| {
+    /// Forgets old reports. A rank that is still blocked repeats its report, so the others have moved on.
+    pub fn tick(&mut self) {
+        self.reports.retain(|_, (_, age)| {
             *age += 1;
             *age <= BLOCKED_PERIOD + 2
         });
-        if self.blockages.reports.len() < 2 || self.failure.is_some() {
-            self.blockages.named = None;
-            return;
+    }
+
+    /// The present deadlock, unless the same ranks were told of it and their wait has not grown fourfold since.
+    pub fn new_deadlock(&mut self, surveys: &Surveys) -> Option<Deadlock> {
+        if self.reports.len() < 2 {
+            self.named = None;
+            return None;
         }
-        let cycle = self.find_cycle();
-        let waited = |rank: &Rank| self.blockages.reports[rank].0.ticks;
-        let (ranks, Some(ticks)) = (Vec::from_iter(cycle.keys().copied()), cycle.keys().map(waited).min())
-        else {
-            return;
-        };
+        let cycle = self.find_cycle(surveys);
+        let ranks = Vec::from_iter(cycle.keys().copied());
+        let ticks = ranks.iter().map(|rank| self.reports[rank].0.ticks).min()?;
         let is_too_soon = |(named, before): &(Vec<Rank>, u32)| {
             *named == ranks && (*before..before.saturating_mul(4)).contains(&ticks)
         };
-        if self.blockages.named.as_ref().is_some_and(is_too_soon) {
-            return;
+        if self.named.as_ref().is_some_and(is_too_soon) {
+            return None;
         }
         let describe = |(rank, (call, peers)): (&Rank, &(&str, Vec<Rank>))| {
             format!("on rank {rank}, {call} waits for {}", name_ranks(peers))
         };
         let waits: Vec<_> = cycle.iter().take(SHOWN).map(describe).collect();
         let line = format!("{} wait for each other: {}", name_ranks(&ranks), waits.join("; "));
-        let after = TICK.saturating_mul(ticks);
-        ranks.iter().for_each(|&rank| self.tell(rank, FromHub::Deadlock { after, line: line.clone() }));
-        self.blockages.named = Some((ranks, ticks));
+        self.named = Some((ranks.clone(), ticks));
+        Some(Deadlock { ranks, after: TICK.saturating_mul(ticks), line })
     }
 
     /// The ranks that wait for each other, each with one of its calls and whom that waits for.
-    fn find_cycle(&self) -> BTreeMap<Rank, (&str, Vec<Rank>)> {
-        let reports = &self.blockages.reports;
+    fn find_cycle(&self, surveys: &Surveys) -> BTreeMap<Rank, (&str, Vec<Rank>)> {
+        let reports = &self.reports;
         let mut absent = BTreeMap::new();
         let mut edges = |rank: Rank, obstacle: &Obstacle| match *obstacle {
             Obstacle::Collective { team, number } => {
-                let ranks = absent.entry((team, number)).or_insert_with(|| self.absent_from((team, number)));
+                let ranks =
+                    absent.entry((team, number)).or_insert_with(|| self.absent_from((team, number), surveys));
                 Edges { ranks: ranks.iter().copied().filter(|&other| other != rank).collect(), any: false }
             }
             Obstacle::Message(ref peers) => {
-                let is_level = peers.iter().all(|&peer| self.blockages.are_level(rank, peer));
-                Edges { ranks: if is_level { peers.clone() } else { Vec::new() }, any: true }
+                let is_in_step = peers.iter().all(|&peer| self.are_in_step(rank, peer));
+                Edges { ranks: if is_in_step { peers.clone() } else { Vec::new() }, any: true }
             }
         };
         let mut stuck: BTreeMap<Rank, Vec<Edges>> = BTreeMap::new();
@@ -118,9 +126,9 @@ impl Hub {
     }
 
     /// The blocked ranks that have not begun a collective, or hold it back.
-    fn absent_from(&self, call: (u64, u64)) -> Vec<Rank> {
-        let reports = &self.blockages.reports;
-        let mut ranks = self.surveys.get(&call).map(|survey| survey.silent()).unwrap_or_default();
+    fn absent_from(&self, call: CallKey, surveys: &Surveys) -> Vec<Rank> {
+        let reports = &self.reports;
+        let mut ranks = surveys.get(&call).map(|survey| survey.silent()).unwrap_or_default();
         ranks.retain(|rank| reports.contains_key(rank));
         ranks.extend(
             reports.iter().filter(|(_, (report, _))| report.held.contains(&call)).map(|(rank, _)| rank),
