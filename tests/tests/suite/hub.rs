@@ -138,6 +138,8 @@ fn a_page_folder_needs_the_link_and_gives_away_nothing_hidden_or_outside() {
     assert!(get_with("/webccl/webccl.js", "").starts_with("HTTP/1.1 200"));
 
     let cookie = format!("{name}={}", hub.url().rsplit('.').next().unwrap());
+    // Other servers on this machine may have set any cookie, one of the same name too.
+    assert!(get_with("/", &format!("other=é; junk; {name}=old; {cookie}; last=1")).ends_with("mine"));
     let get = |path: &str| get_with(path, &cookie);
     assert!(get("/").ends_with("mine") && get("/a%20b.js").ends_with("script"));
     for path in

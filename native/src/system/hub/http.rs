@@ -1,10 +1,10 @@
-//! The hub's HTTP: who may ask, and what for.
+//! The hub's HTTP server. It checks who is asking, and passes each request to the WebSocket server or the site.
 
 use std::convert::Infallible;
-use std::net::IpAddr;
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
+use cookie::Cookie;
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
@@ -19,7 +19,7 @@ use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 use webccl_core::wire::Address;
 
-use super::Server;
+use super::server::{Remote, Server};
 use crate::Error;
 use crate::system::notice;
 use crate::system::open_files::USED_UP;
@@ -31,18 +31,13 @@ const TLS_HELLO: u8 = 0x16;
 /// The longest request, with its headers.
 const MAX_REQUEST: usize = 64 << 10;
 
-/// Enough for a browser to start.
+/// How long a ticket is valid, which is enough for a browser to start.
 const TICKET_LIFE: Duration = Duration::from_secs(60);
 
 type Reply = Response<Full<Bytes>>;
 
-/// One connection to the hub.
-pub struct Visit {
-    pub is_tls: bool,
-    /// Its address, unless it is from this machine.
-    pub from: Option<IpAddr>,
-    upgrade: Mutex<Option<OnUpgrade>>,
-}
+/// A connection's request to become a WebSocket, kept until the reply to it has been sent.
+type Upgrade = Mutex<Option<OnUpgrade>>;
 
 pub async fn serve(mut lobby: Lobby, server: Arc<Server>) {
     let warning = Once::new();
@@ -55,18 +50,21 @@ pub async fn serve(mut lobby: Lobby, server: Arc<Server>) {
         };
         let server = server.clone();
         tokio::spawn(async move {
-            if let Err(cause) = attend(stream, stay, &server).await {
+            if let Err(cause) = serve_connection(stream, stay, &server).await {
                 tracing::debug!("dropped a connection: {cause}");
             }
         });
     }
 }
 
-async fn attend(stream: TcpStream, mut stay: Stay, server: &Server) -> Result<(), String> {
+async fn serve_connection(stream: TcpStream, mut stay: Stay, server: &Server) -> Result<(), String> {
     let open = async { open(stream, server).await.map_err(|error| error.to_string()) };
-    let (stream, visit) = stay.greet(open).await?;
+    let (stream, remote) = stay.greet(open).await?;
     let requests = async {
-        let service = service_fn(async |request| Ok::<_, Infallible>(respond(server, &visit, request).await));
+        let upgrade = Upgrade::default();
+        let service = service_fn(async |request| {
+            Ok::<_, Infallible>(respond(server, &remote, &upgrade, request).await)
+        });
         // The timer drops connections that send no request.
         let mut builder = http1::Builder::new();
         let served = builder
@@ -74,47 +72,52 @@ async fn attend(stream: TcpStream, mut stay: Stay, server: &Server) -> Result<()
             .max_buf_size(MAX_REQUEST)
             .serve_connection(TokioIo::new(stream), service);
         served.with_upgrades().await?;
-        let upgrade = visit.upgrade.lock().take();
+        let upgrade = upgrade.lock().take();
         futures::future::OptionFuture::from(upgrade).await.transpose()
     };
     match stay.serve(async { requests.await.map_err(|error: hyper::Error| error.to_string()) }).await? {
         Some(upgraded) => {
-            server.serve(Connection::new(TokioIo::new(upgraded), Role::Server), &visit, stay).await
+            server.serve(Connection::new(TokioIo::new(upgraded), Role::Server), &remote, stay).await
         }
         None => Ok(()),
     }
 }
 
 /// One port serves both TLS and, for this machine's own ranks and tabs, plain text.
-async fn open(stream: TcpStream, server: &Server) -> std::io::Result<(Stream, Visit)> {
+async fn open(stream: TcpStream, server: &Server) -> std::io::Result<(Stream, Remote)> {
     let (peer, own) = (stream.peer_addr()?.ip().to_canonical(), stream.local_addr()?.ip().to_canonical());
     let mut first = [0];
     stream.peek(&mut first).await?;
-    let identity = server.front.identity.as_ref().filter(|_| first == [TLS_HELLO]);
-    let from = (!peer.is_loopback() && peer != own).then_some(peer);
-    let visit = Visit { is_tls: identity.is_some(), from, upgrade: Mutex::new(None) };
+    let identity = server.endpoint.identity.as_ref().filter(|_| first == [TLS_HELLO]);
+    let address = (!peer.is_loopback() && peer != own).then_some(peer);
+    let remote = Remote { is_tls: identity.is_some(), address };
     Ok((
         if let Some(identity) = identity { identity.accept(stream).await? } else { Stream::Left(stream) },
-        visit,
+        remote,
     ))
 }
 
-async fn respond(server: &Server, visit: &Visit, mut request: Request<Incoming>) -> Reply {
-    let front = &server.front;
-    if visit.from.is_some() && !visit.is_tls && !front.insecure {
+async fn respond(
+    server: &Server,
+    remote: &Remote,
+    upgrade: &Upgrade,
+    mut request: Request<Incoming>,
+) -> Reply {
+    let endpoint = &server.endpoint;
+    if remote.address.is_some() && !remote.is_tls && !endpoint.insecure {
         return text(StatusCode::BAD_REQUEST, "From other machines, the hub is reached by https.\n");
     }
-    let scheme = if visit.is_tls { "https" } else { "http" };
+    let scheme = if remote.is_tls { "https" } else { "http" };
     let host =
         header(&request, header::HOST).and_then(|host| format!("{scheme}://{host}").parse::<Address>().ok());
     let origin = header(&request, header::ORIGIN).map(str::to_owned);
     let is_socket = request.uri().path().ends_with("/ws");
-    // Browsers always name an origin for a socket. Native ranks name none, and may use any of the host's names.
-    let is_welcome = host.is_some_and(|host| match &origin {
-        Some(origin) => front.answers_to(&host.host) && front.allows(origin, &host),
-        None => is_socket || front.answers_to(&host.host),
+    // Browsers always name an origin for a socket. Native ranks name none, and may use any of the machine's names.
+    let is_allowed = host.is_some_and(|host| match &origin {
+        Some(origin) => endpoint.answers_to(&host.host) && endpoint.allows(origin, &host),
+        None => is_socket || endpoint.answers_to(&host.host),
     });
-    if !is_welcome {
+    if !is_allowed {
         return text(
             StatusCode::FORBIDDEN,
             "The hub answers only under its own names, and to pages that it allows.\n",
@@ -124,30 +127,29 @@ async fn respond(server: &Server, visit: &Visit, mut request: Request<Incoming>)
         let Ok(reply) = create_response_with_body(&request, Full::default) else {
             return text(StatusCode::BAD_REQUEST, "This is the hub's WebSocket.\n");
         };
-        *visit.upgrade.lock() = Some(hyper::upgrade::on(&mut request));
+        *upgrade.lock() = Some(hyper::upgrade::on(&mut request));
         return reply;
     }
     if let Some(key) = request.uri().query().and_then(|query| query.strip_prefix("pulse=")?.parse().ok()) {
-        server.feel_pulse(key);
+        server.heartbeat(key);
         return text(StatusCode::OK, "");
     }
     if let Some(ticket) = request.uri().query().and_then(|query| query.strip_prefix("ticket=")) {
-        return redeem(server, visit, ticket);
+        return redeem_ticket(server, remote, ticket);
     }
 
     // A proxy may pass its path on, or take it off.
     let path = request.uri().path();
     let is_bundled = path.strip_prefix("/webccl/").and_then(webccl_www::bundle).is_some();
     let path = path
-        .strip_prefix(&front.public.path)
+        .strip_prefix(&endpoint.public.path)
         .filter(|_| !is_bundled)
         .unwrap_or(path.get(1..).unwrap_or_default());
-    let cookies = request
-        .headers()
-        .get_all(header::COOKIE)
-        .iter()
-        .flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-    let reply = match server.site.get(path, cookies.map(<[u8]>::trim_ascii)).await {
+    // Other programs on this machine share the browser's cookies, and theirs may hold any bytes.
+    let lines = request.headers().get_all(header::COOKIE).iter();
+    let cookies = lines.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes())));
+    let cookies: Vec<_> = cookies.filter_map(Result::ok).collect();
+    let reply = match server.site.get(path, &cookies).await {
         Ok((kind, body)) => reply(StatusCode::OK, kind, body),
         Err(StatusCode::FORBIDDEN) => {
             text(StatusCode::FORBIDDEN, "Open the address that the hub printed first.\n")
@@ -157,9 +159,10 @@ async fn respond(server: &Server, visit: &Visit, mut request: Request<Incoming>)
     origin.into_iter().fold(reply, |reply, origin| with(reply, header::ACCESS_CONTROL_ALLOW_ORIGIN, &origin))
 }
 
-fn redeem(server: &Server, visit: &Visit, ticket: &str) -> Reply {
+/// Sends a browser on this machine that shows the ticket on to the address with the token, once.
+fn redeem_ticket(server: &Server, remote: &Remote, ticket: &str) -> Reply {
     let is_it = |(known, issued): &mut (String, Instant)| {
-        visit.from.is_none()
+        remote.address.is_none()
             && issued.elapsed() < TICKET_LIFE
             && known.as_bytes().ct_eq(ticket.as_bytes()).into()
     };

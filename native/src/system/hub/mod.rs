@@ -1,6 +1,6 @@
 //! The hub's server: one port for the page, the control sockets and the relay.
 
-mod front;
+mod endpoint;
 mod http;
 mod refusals;
 mod rounds;
@@ -20,7 +20,7 @@ use tokio::sync::{oneshot, watch};
 use webccl_core::membership::HubConfig;
 use webccl_core::wire::handshake::Credentials;
 
-use self::front::Front;
+use self::endpoint::Endpoint;
 use self::rounds::{Reopening, Rounds};
 use self::server::{Server, State};
 pub use self::settings::HubSettings;
@@ -31,7 +31,7 @@ use crate::system::socket::{self, Lobby};
 use crate::system::{machine, notice, open_files};
 use crate::{Error, Rank, Rendezvous, Result};
 
-/// Ticks for which a rank that hosts the hub of a failed group waits for the others to hear of it.
+/// Ticks for which a hub inside a rank stays up after a failure, so that the other ranks hear of it.
 const LINGER: u32 = 4;
 
 /// The server at which a group's ranks meet. It runs on a thread of its own until it is dropped.
@@ -48,11 +48,12 @@ impl Hub {
         Self::launch(settings, None)
     }
 
-    /// A hub at a rendezvous is inside rank 0.
+    /// With a rendezvous, the hub runs inside rank 0 and takes its token from there.
     pub(crate) fn launch(settings: HubSettings, rendezvous: Option<&Rendezvous>) -> Result<Self> {
         let mut config = HubConfig::new(settings.size);
-        (config.reserved, config.timeout, config.patience) =
-            (settings.reserved, settings.timeout, settings.patience);
+        config.reserved = settings.reserved;
+        config.timeout = settings.timeout;
+        config.patience = settings.patience;
         config.inside = rendezvous.is_some().then_some(0);
         config.traces = settings.trace.is_some();
         let reopening = match rendezvous {
@@ -60,7 +61,8 @@ impl Hub {
             None if settings.reopens => Reopening::Here,
             None => Reopening::Never,
         };
-        let (rounds, clock) = (Rounds::new(config, reopening)?, machine::clock());
+        let rounds = Rounds::new(config, reopening)?;
+        let clock = machine::clock();
         let standing = rendezvous.and_then(|place| place.standing.clone());
         let old_lifelines = standing.as_deref().map(Lifelines::take).unwrap_or_default();
         open_files::make_room(settings.size);
@@ -69,21 +71,21 @@ impl Hub {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(setup)?;
         let start = || {
             let _inside = runtime.enter();
-            let addresses = front::addresses(&settings.listen)?;
+            let addresses = endpoint::addresses(&settings.listen)?;
             let bind = |bound: io::Result<_>, address| bound.or_else(|_| Lobby::bind(address));
             let lobby = addresses.into_iter().fold(Err(io::ErrorKind::AddrNotAvailable.into()), bind)?;
-            let front = Front::new(&settings, lobby.address()?).map_err(io::Error::other)?;
+            let endpoint = Endpoint::new(&settings, lobby.address()?).map_err(io::Error::other)?;
             let site = Site::new(settings.page.clone()).map_err(io::Error::other)?;
             let trace = settings.trace.as_ref().map(|path| {
                 let failure =
                     |error| io::Error::other(format!("cannot write a trace to {}: {error}", path.display()));
                 Trace::create(path, clock().as_nanos() as u64).map_err(failure)
             });
-            let key = site.key.as_ref().map(|(_, key)| format!(".{key}")).unwrap_or_default();
+            let key = site.key.as_ref().map(|key| format!(".{}", key.value())).unwrap_or_default();
             let token = hex::encode(socket::random()) + &key;
             let state = State {
                 rounds,
-                pulses: BTreeMap::new(),
+                heartbeat_keys: BTreeMap::new(),
                 half_links: BTreeMap::new(),
                 failed_ticks: 0,
                 old_lifelines,
@@ -94,7 +96,7 @@ impl Hub {
                 credentials: rendezvous
                     .map_or(Credentials { token, job: None }, |place| place.credentials.clone()),
                 patience: settings.patience,
-                front,
+                endpoint,
                 site,
                 clock,
                 trace: Mutex::new(trace.transpose()?),
@@ -104,11 +106,13 @@ impl Hub {
                 changed: watch::Sender::new(()),
             });
             runtime.spawn(http::serve(lobby, server.clone()));
-            runtime.spawn(server.clone().keep_time());
+            runtime.spawn(server.clone().run_ticks());
             Ok(server)
         };
-        // Dropping a runtime would panic if the caller is in one of its own.
-        let (started, (stop, stopped)) = (start(), oneshot::channel());
+        let started = start();
+        // The thread takes the runtime even after an error, since dropping it here would panic if the caller
+        // is inside a runtime of its own.
+        let (stop, stopped) = oneshot::channel();
         let thread =
             thread::Builder::new().name("webccl-hub".into()).spawn(move || drop(runtime.block_on(stopped)));
         Ok(Self {
@@ -120,12 +124,12 @@ impl Hub {
 
     /// The address to join, or to open in a browser. It holds the token, so keep it secret.
     pub fn url(&self) -> String {
-        format!("{}#{}", self.server.front.public, self.server.credentials.token)
+        format!("{}#{}", self.server.endpoint.public, self.server.credentials.token)
     }
 
     /// [`Hub::url`] for programs on this machine, which need no proxy and often no TLS.
     pub fn local_url(&self) -> String {
-        format!("{}#{}", self.server.front.local, self.server.credentials.token)
+        format!("{}#{}", self.server.endpoint.local, self.server.credentials.token)
     }
 
     /// An address without the token, for a browser's command line. It leads to [`Hub::local_url`] once,
@@ -133,16 +137,16 @@ impl Hub {
     pub fn ticket_url(&self) -> String {
         let ticket = hex::encode(socket::random());
         *self.server.ticket.lock() = Some((ticket.clone(), Instant::now()));
-        format!("{}?ticket={ticket}", self.server.front.local)
+        format!("{}?ticket={ticket}", self.server.endpoint.local)
     }
 
     /// Whether other machines can reach the hub.
     pub fn is_exposed(&self) -> bool {
-        self.server.front.is_exposed
+        self.server.endpoint.is_exposed
     }
 
     pub(crate) fn port(&self) -> u16 {
-        self.server.front.local.port
+        self.server.endpoint.local.port
     }
 
     /// Tells the hub that a rank's process has ended, so that no rank waits for it to join.
@@ -162,7 +166,8 @@ impl Hub {
 
     /// Waits until no rank needs the hub. After a failure, only those who recover at once do.
     pub(crate) async fn released(&self) {
-        let (start, patience) = (Instant::now(), self.server.patience);
+        let start = Instant::now();
+        let patience = self.server.patience;
         let is_free = |state: &State| {
             state.has_stopped
                 || state.rounds.rules().is_over()

@@ -13,7 +13,7 @@ use webccl_core::wire::{FromHub, Joining, ToHub};
 use crate::{Error, Rank, Result};
 
 /// Names a control socket, in whichever round it has a seat.
-pub type GuestId = u64;
+pub type ClientId = u64;
 
 /// What becomes of a rank that comes back for another group.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,30 +33,30 @@ pub struct Rounds {
     next: Option<Round>,
     /// The first rank whose process has ended, without which no later round can form.
     exited: Option<(Rank, String)>,
-    next_id: GuestId,
+    next_id: ClientId,
 }
 
 struct Round {
     number: u64,
     rules: membership::Hub,
-    guests: BTreeMap<Seat, Guest>,
-    seats: BTreeMap<GuestId, Seat>,
+    clients: BTreeMap<Seat, Client>,
+    seats: BTreeMap<ClientId, Seat>,
     /// Whether a founder that claimed no rank, such as a tab, has closed the group and so may come back.
     expects_unnumbered: bool,
 }
 
-struct Guest {
-    id: GuestId,
+struct Client {
+    id: ClientId,
     joining: Joining,
     outbox: UnboundedSender<FromHub>,
     is_founder: bool,
     /// Whether it may be here for the next group, though an elastic one has taken it for a newcomer.
     may_want_next: bool,
-    standing: Standing,
+    status: Status,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum Status {
     Waiting,
     Member,
     Left,
@@ -65,35 +65,41 @@ enum Standing {
 impl Round {
     fn new(number: u64, config: &HubConfig) -> Result<Self> {
         let rules = membership::Hub::new(config.clone())?;
-        Ok(Self { number, rules, guests: BTreeMap::new(), seats: BTreeMap::new(), expects_unnumbered: false })
+        Ok(Self {
+            number,
+            rules,
+            clients: BTreeMap::new(),
+            seats: BTreeMap::new(),
+            expects_unnumbered: false,
+        })
     }
 
     fn has_formed(&self) -> bool {
         self.rules.epoch() > 0
     }
 
-    /// Gives the guest back if it is refused.
-    fn seat(&mut self, mut guest: Guest) -> Result<(), (Box<Guest>, String)> {
-        guest.is_founder = !self.has_formed();
-        match self.rules.join(guest.joining.clone()) {
+    /// Gives the client back if it is refused.
+    fn add(&mut self, mut client: Client) -> Result<(), (Box<Client>, String)> {
+        client.is_founder = !self.has_formed();
+        match self.rules.join(client.joining.clone()) {
             Ok(seat) => {
-                self.seats.insert(guest.id, seat);
-                self.guests.insert(seat, guest);
+                self.seats.insert(client.id, seat);
+                self.clients.insert(seat, client);
                 Ok(())
             }
-            Err(reason) => Err((Box::new(guest), reason)),
+            Err(reason) => Err((Box::new(client), reason)),
         }
     }
 
-    fn unseat(&mut self, id: GuestId) -> Option<(Seat, Guest)> {
-        self.guests.remove_entry(&self.seats.remove(&id)?)
+    fn remove(&mut self, id: ClientId) -> Option<(Seat, Client)> {
+        self.clients.remove_entry(&self.seats.remove(&id)?)
     }
 
-    fn members(&self) -> impl Iterator<Item = &Guest> {
-        self.guests.values().filter(|guest| guest.standing == Standing::Member)
+    fn members(&self) -> impl Iterator<Item = &Client> {
+        self.clients.values().filter(|client| client.status == Status::Member)
     }
 
-    /// Whether whoever joins like this may have been in this group, and be done with it.
+    /// Whether a joining rank may be one that has left this round's group, and now wants the next.
     fn is_done_with(&self, joining: &Joining) -> bool {
         let has_left = || match joining.rank {
             Some(rank) => self.members().all(|member| member.joining.rank != Some(rank)),
@@ -102,25 +108,29 @@ impl Round {
         self.has_formed() && (self.rules.is_over() || self.rules.failure().is_some() || has_left())
     }
 
-    /// Sends what the rules have to say. Returns those who came for the next group, as it turns out.
-    fn deliver(&mut self) -> Vec<Guest> {
+    /// Sends what the rules have to say. Returns the clients that were waiting as newcomers when this
+    /// group ended, and that belong in the next round instead.
+    fn deliver(&mut self) -> Vec<Client> {
         let mut early = Vec::new();
         while let Some((seat, message)) = self.rules.poll_message() {
             let is_early = matches!(message, FromHub::Ended(_))
-                && self.guests.get(&seat).is_some_and(|guest| guest.may_want_next)
+                && self.clients.get(&seat).is_some_and(|client| client.may_want_next)
                 && self.members().next().is_none();
-            let Some(guest) = self.guests.get_mut(&seat) else { continue };
+            let Some(client) = self.clients.get_mut(&seat) else { continue };
             if is_early {
-                let id = guest.id;
-                early.extend(self.unseat(id).map(|(_, guest)| guest));
+                let id = client.id;
+                early.extend(self.remove(id).map(|(_, client)| client));
                 continue;
             }
             match message {
-                FromHub::Welcome(_) => (guest.standing, guest.may_want_next) = (Standing::Member, false),
-                FromHub::Ended(_) => guest.standing = Standing::Left,
+                FromHub::Welcome(_) => {
+                    client.status = Status::Member;
+                    client.may_want_next = false;
+                }
+                FromHub::Ended(_) => client.status = Status::Left,
                 _ => {}
             }
-            guest.outbox.send(message).ok();
+            client.outbox.send(message).ok();
         }
         early
     }
@@ -131,7 +141,7 @@ impl Rounds {
         Ok(Self { current: Round::new(0, &config)?, config, reopening, next: None, exited: None, next_id: 0 })
     }
 
-    /// The current round's.
+    /// The rules of the current round.
     pub fn rules(&self) -> &membership::Hub {
         &self.current.rules
     }
@@ -146,22 +156,22 @@ impl Rounds {
     }
 
     /// Seats a rank, or says why not.
-    pub fn join(&mut self, joining: Joining, outbox: UnboundedSender<FromHub>) -> Result<GuestId, String> {
+    pub fn join(&mut self, joining: Joining, outbox: UnboundedSender<FromHub>) -> Result<ClientId, String> {
         let id = self.next_id;
         self.next_id += 1;
         let may_want_next = self.reopening != Reopening::Never && self.current.is_done_with(&joining);
-        let guest =
-            Guest { id, joining, outbox, is_founder: false, may_want_next, standing: Standing::Waiting };
-        match self.current.seat(guest) {
-            Err((guest, _)) if may_want_next => self.seat_in_next(*guest).map_err(|(_, reason)| reason),
-            seated => seated.map_err(|(_, reason)| reason),
+        let client =
+            Client { id, joining, outbox, is_founder: false, may_want_next, status: Status::Waiting };
+        match self.current.add(client) {
+            Err((client, _)) if may_want_next => self.add_to_next(*client).map_err(|(_, reason)| reason),
+            added => added.map_err(|(_, reason)| reason),
         }?;
         Ok(id)
     }
 
-    fn seat_in_next(&mut self, guest: Guest) -> Result<(), (Box<Guest>, String)> {
+    fn add_to_next(&mut self, client: Client) -> Result<(), (Box<Client>, String)> {
         if self.reopening == Reopening::AtNextHub {
-            return Err((Box::new(guest), NEXT_GROUP.into()));
+            return Err((Box::new(client), NEXT_GROUP.into()));
         }
         let next = self.next.get_or_insert_with(|| {
             let mut next =
@@ -171,24 +181,24 @@ impl Rounds {
             }
             next
         });
-        next.seat(Guest { may_want_next: false, ..guest })
+        next.add(Client { may_want_next: false, ..client })
     }
 
-    pub fn hear(&mut self, id: GuestId, message: ToHub) {
+    pub fn hear(&mut self, id: ClientId, message: ToHub) {
         let Some((seat, round)) = self.all().find_map(|round| Some((*round.seats.get(&id)?, round))) else {
             return;
         };
-        if let (ToHub::Leave(_) | ToHub::Quit(_), Some(guest)) = (&message, round.guests.get_mut(&seat)) {
-            guest.standing = Standing::Left;
-            round.expects_unnumbered |= guest.is_founder && guest.joining.rank.is_none();
+        if let (ToHub::Leave(_) | ToHub::Quit(_), Some(client)) = (&message, round.clients.get_mut(&seat)) {
+            client.status = Status::Left;
+            round.expects_unnumbered |= client.is_founder && client.joining.rank.is_none();
         }
         round.rules.hear(seat, message);
     }
 
     /// A control socket has closed.
-    pub fn lost(&mut self, id: GuestId, cause: &str) {
+    pub fn lost(&mut self, id: ClientId, cause: &str) {
         for round in self.all() {
-            if let Some((seat, _)) = round.unseat(id) {
+            if let Some((seat, _)) = round.remove(id) {
                 round.rules.lost(seat, cause.into());
             }
         }
@@ -211,17 +221,17 @@ impl Rounds {
 
     /// Sends what the rules have to say, and moves on to the next round if its time has come.
     pub fn deliver(&mut self) {
-        for guest in self.current.deliver() {
-            if let Err((guest, reason)) = self.seat_in_next(guest) {
-                guest.outbox.send(FromHub::Ended(Error::Setup(reason))).ok();
+        for client in self.current.deliver() {
+            if let Err((client, reason)) = self.add_to_next(client) {
+                client.outbox.send(FromHub::Ended(Error::Setup(reason))).ok();
             }
         }
         let Some(next) = &mut self.next else { return };
         next.deliver();
         if next.has_formed() || self.current.rules.is_over() {
             let error = Error::Dropped("its founders have opened another group".into());
-            for guest in self.current.guests.values() {
-                guest.outbox.send(FromHub::Ended(error.clone())).ok();
+            for client in self.current.clients.values() {
+                client.outbox.send(FromHub::Ended(error.clone())).ok();
             }
             self.current = self.next.take().expect("it is there");
         }

@@ -1,6 +1,7 @@
 //! Carries messages between the ranks' sockets and the hub's rules, and joins the ends of relayed links.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,10 +16,9 @@ use webccl_core::membership::TICK;
 use webccl_core::wire::handshake::{self, Credentials, LinkId, Purpose, TextSocket};
 use webccl_core::wire::{FromHub, Joining, MAX_CONTROL, ToHub, decode, encode};
 
-use super::front::Front;
-use super::http::Visit;
+use super::endpoint::Endpoint;
 use super::refusals::Refusals;
-use super::rounds::{GuestId, Rounds};
+use super::rounds::{ClientId, Rounds};
 use super::site::Site;
 use super::trace::Trace;
 use crate::Rank;
@@ -28,13 +28,22 @@ use crate::system::{machine, notice};
 
 type Socket = Connection<TokioIo<Upgraded>>;
 
+/// The other end of a connection to the hub.
+pub struct Remote {
+    pub is_tls: bool,
+    /// `None` if it is on this machine.
+    pub address: Option<IpAddr>,
+}
+
+/// What all of the hub's connections share.
 pub struct Server {
     pub credentials: Credentials,
     pub patience: Duration,
-    pub front: Front,
+    pub endpoint: Endpoint,
     pub site: Site,
     pub clock: Clock,
     pub trace: Mutex<Option<Trace>>,
+    /// The unused ticket of [`Hub::ticket_url`](crate::Hub::ticket_url), and when it was issued.
     pub ticket: Mutex<Option<(String, Instant)>>,
     pub refusals: Mutex<Refusals>,
     pub state: Mutex<State>,
@@ -45,12 +54,14 @@ pub struct Server {
 pub struct State {
     pub rounds: Rounds,
     /// See [`Joining::pulse`].
-    pub pulses: BTreeMap<u64, GuestId>,
+    pub heartbeat_keys: BTreeMap<u64, ClientId>,
     /// Ends of relayed links that wait for their other end, each with the round in which it was dialled.
     pub half_links: BTreeMap<(Option<u64>, LinkId), Socket>,
+    /// Ticks since the group failed, or 0 while it is sound.
     pub failed_ticks: u32,
-    /// Inside rank 0: from the last group, until this one has formed, and from this one for the next.
+    /// For a hub inside rank 0: the last group's control sockets, which are watched until this group has formed.
     pub old_lifelines: Lifelines,
+    /// This group's control sockets, which are kept for the next group's hub.
     pub new_lifelines: Lifelines,
     pub has_stopped: bool,
 }
@@ -82,7 +93,7 @@ impl Server {
         result
     }
 
-    pub async fn keep_time(self: Arc<Self>) {
+    pub async fn run_ticks(self: Arc<Self>) {
         let mut clock = interval(TICK);
         clock.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -93,45 +104,46 @@ impl Server {
     }
 
     /// Serves a WebSocket from its handshake on.
-    pub async fn serve(&self, mut socket: Socket, visit: &Visit, mut stay: Stay) -> Result<(), String> {
-        // A link's dialler has yet to answer the challenge, so it has not gone on to a later round by now.
+    pub async fn serve(&self, mut socket: Socket, remote: &Remote, mut stay: Stay) -> Result<(), String> {
+        // The round is read before the handshake. A rank that dials a link cannot have moved on to a later
+        // round yet, as it has still to answer the challenge.
         let round = self.state.lock().rounds.formed();
         let (outbox, inbox) = unbounded_channel();
-        let mut guest = None;
+        let mut client = None;
         let admit = |purpose| match purpose {
             Purpose::Link(link) => Ok(Some(link)),
             Purpose::LocalLink(_) => Err("this is the hub, not a rank".into()),
             Purpose::Join(joining) => self.apply(|state| {
                 let (pulse, rank) = (joining.pulse, joining.rank);
-                let id = state.rounds.join(self.place(joining, visit), outbox)?;
-                guest = Some((id, rank));
-                state.pulses.extend(pulse.map(|pulse| (pulse, id)));
+                let id = state.rounds.join(self.with_machine(joining, remote), outbox)?;
+                client = Some((id, rank));
+                state.heartbeat_keys.extend(pulse.map(|pulse| (pulse, id)));
                 Ok(None)
             }),
         };
         let certificate =
-            self.front.identity.as_ref().filter(|_| visit.is_tls).map(|identity| &*identity.fingerprint);
+            self.endpoint.identity.as_ref().filter(|_| remote.is_tls).map(|identity| &*identity.fingerprint);
         let accept = async {
             let accepted =
                 handshake::accept(&mut socket, &self.credentials, socket::random(), certificate, admit);
             accepted.await.map_err(|refusal| {
-                self.refusals.lock().report(&refusal, visit.from);
+                self.refusals.lock().report(&refusal, remote.address);
                 refusal.to_string()
             })
         };
         let link = stay.greet(accept).await;
         drop(stay);
 
-        // A rank that was seated and then hung up is lost like any other.
-        if let Some((id, rank)) = guest {
-            let ended = self.talk(id, rank, &mut socket, inbox).await;
+        // Even if the handshake failed after the rules took the rank in, they must hear that it is lost.
+        if let Some((id, rank)) = client {
+            let ended = self.serve_control(id, rank, &mut socket, inbox).await;
             self.apply(|state| {
                 if let (Ok(()), Some(rank)) = (&ended, rank)
                     && let Ok(parts) = socket.stream.into_inner().downcast::<TokioIo<Stream>>()
                 {
                     state.new_lifelines.add(rank, parts.io.inner());
                 }
-                state.pulses.retain(|_, known| *known != id);
+                state.heartbeat_keys.retain(|_, known| *known != id);
                 state.rounds.lost(id, ended.as_ref().err().map_or(CLOSED, String::as_str));
             });
         } else if let Some(link) = link? {
@@ -146,15 +158,17 @@ impl Server {
         Ok(())
     }
 
-    pub fn feel_pulse(&self, key: u64) {
-        self.apply(|state| state.pulses.get(&key).map(|&id| state.rounds.hear(id, ToHub::Pong)));
+    /// Takes a tab's heartbeat that has come as an HTTP request, in place of a `Pong` on its socket.
+    pub fn heartbeat(&self, key: u64) {
+        self.apply(|state| state.heartbeat_keys.get(&key).map(|&id| state.rounds.hear(id, ToHub::Pong)));
     }
 
-    /// A tab does not know its machine. One that has come through a proxy could be on any.
-    fn place(&self, mut joining: Joining, visit: &Visit) -> Joining {
+    /// Fills in the machine of a tab, which does not know its own. Behind a proxy the address says nothing,
+    /// so each tab there counts as a machine of its own.
+    fn with_machine(&self, mut joining: Joining, remote: &Remote) -> Joining {
         if joining.machine.is_empty() {
-            joining.machine = match visit.from {
-                _ if self.front.is_proxied => hex::encode(socket::random()),
+            joining.machine = match remote.address {
+                _ if self.endpoint.is_proxied => hex::encode(socket::random()),
                 Some(address) => address.to_string(),
                 None => machine::identity(),
             };
@@ -163,7 +177,7 @@ impl Server {
     }
 
     /// Deals with what needs a clock or a file, and gives the rest to the rules.
-    fn hear(&self, id: GuestId, message: ToHub) -> Option<FromHub> {
+    fn hear(&self, id: ClientId, message: ToHub) -> Option<FromHub> {
         match message {
             ToHub::Time(asked) => return Some(FromHub::Time(asked, (self.clock)().as_nanos() as u64)),
             ToHub::Trace { rank, member, spans } => {
@@ -181,10 +195,11 @@ impl Server {
         None
     }
 
-    /// Ends well when the rank asks to keep the socket as a lifeline, which it does with an empty message.
-    async fn talk(
+    /// Carries a control socket's messages until it closes, which is an error, or until the rank sends an
+    /// empty message to keep the socket as a lifeline.
+    async fn serve_control(
         &self,
-        id: GuestId,
+        id: ClientId,
         rank: Option<Rank>,
         socket: &mut Socket,
         mut inbox: UnboundedReceiver<FromHub>,

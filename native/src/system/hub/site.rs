@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use cookie::Cookie;
 use hyper::StatusCode;
 use hyper::body::Bytes;
 use percent_encoding::percent_decode_str;
@@ -9,8 +10,8 @@ use subtle::ConstantTimeEq;
 
 pub struct Site {
     folder: Option<PathBuf>,
-    /// The name and value of the cookie without which the folder stays shut.
-    pub key: Option<(String, String)>,
+    /// The cookie that a request for a file of the folder must have.
+    pub key: Option<Cookie<'static>>,
 }
 
 impl Site {
@@ -20,32 +21,27 @@ impl Site {
             let found = folder.canonicalize().ok().filter(|found| found.join("index.html").is_file());
             found.ok_or_else(|| format!("the page folder {} has no index.html", folder.display()))
         };
-        // Hubs on one host share their cookies, so each has a name of its own.
+        // A browser sends a cookie to every port of a machine, so each hub gives its cookie another name.
         let random = || hex::encode(crate::system::socket::random());
-        let key = folder.is_some().then(|| (format!("webccl-{:.8}", random()), random()));
+        let key = folder.is_some().then(|| Cookie::new(format!("webccl-{:.8}", random()), random()));
         Ok(Self { folder: folder.map(open).transpose()?, key })
     }
 
     /// The media type and bytes at a request's path, after its first slash.
-    pub async fn get(
-        &self,
-        path: &str,
-        mut cookies: impl Iterator<Item = &[u8]>,
-    ) -> Result<(&'static str, Bytes), StatusCode> {
+    pub async fn get(&self, path: &str, cookies: &[Cookie<'_>]) -> Result<(&'static str, Bytes), StatusCode> {
         let mut path = percent_decode_str(path).decode_utf8_lossy().into_owned();
         if path.is_empty() || path.ends_with('/') {
             path.push_str("index.html");
         }
-        let lacking = self.key.as_ref().filter(|(name, value)| {
-            !cookies.any(|cookie| cookie.ct_eq(format!("{name}={value}").as_bytes()).into())
-        });
-        let body = match (path.strip_prefix("webccl/"), &self.folder, lacking) {
+        let missing_key = self.key.as_ref().filter(|key| !cookies.iter().any(|cookie| is_key(cookie, key)));
+        let body = match (path.strip_prefix("webccl/"), &self.folder, missing_key) {
             (Some(name), ..) => webccl_www::bundle(name).map(Bytes::from_static),
             (None, None, _) => webccl_www::page(&path).map(Bytes::from_static),
             (None, Some(folder), None) => read_inside(folder, &path).await.map(Bytes::from),
-            (None, _, Some((name, _))) if path.ends_with(".html") => {
+            // This page takes the key from the address, stores it as the cookie and reloads.
+            (None, _, Some(key)) if path.ends_with(".html") => {
                 let root = format!("./{}", "../".repeat(path.matches('/').count()));
-                Some(include_str!("door.html").replace("COOKIE", name).replace("ROOT", &root).into())
+                Some(include_str!("unlock.html").replace("COOKIE", key.name()).replace("ROOT", &root).into())
             }
             (None, _, Some(_)) => return Err(StatusCode::FORBIDDEN),
         };
@@ -54,7 +50,12 @@ impl Site {
     }
 }
 
-/// Judges a path by where it really leads, links included. Hidden files, such as `.env`, are not served.
+fn is_key(cookie: &Cookie, key: &Cookie) -> bool {
+    cookie.name() == key.name() && cookie.value().as_bytes().ct_eq(key.value().as_bytes()).into()
+}
+
+/// Reads a file, unless it is hidden, such as `.env`, or lies outside the folder once symbolic links are followed.
+/// The usual crates for static files check neither.
 async fn read_inside(folder: &Path, path: &str) -> Option<Vec<u8>> {
     let file = tokio::fs::canonicalize(folder.join(path)).await.ok()?;
     let is_hidden = |path: &Path| path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));

@@ -7,21 +7,23 @@ use webccl_core::wire::{Address, is_loopback};
 use super::HubSettings;
 use crate::system::socket::Identity;
 
-pub struct Front {
-    /// For programs on this machine, and for those anywhere.
+pub struct Endpoint {
+    /// The address for programs on this machine.
     pub local: Address,
+    /// The address for programs anywhere.
     pub public: Address,
     pub identity: Option<Identity>,
     pub insecure: bool,
     /// Whether other machines can reach it, directly or through a proxy.
     pub is_exposed: bool,
     pub is_proxied: bool,
-    /// Besides loopback and the certificate's.
+    /// The names that the hub answers to, besides loopback and those in its certificate.
     names: Vec<String>,
+    /// The origins whose pages may join, besides the hub's own.
     origins: Vec<String>,
 }
 
-impl Front {
+impl Endpoint {
     pub fn new(settings: &HubSettings, bound: SocketAddr) -> Result<Self, String> {
         let (ip, port) = (bound.ip(), bound.port());
         let named = format!("http://{}", settings.listen).parse::<Address>()?.host;
@@ -75,8 +77,8 @@ impl Front {
         })
     }
 
-    /// Any web site can make a browser call a nearby server, under the site's own name too. It cannot
-    /// give itself that server's IP address as a name.
+    /// Whether a request may call the hub `host`. This stops DNS rebinding, in which a web site points its
+    /// own name at the hub's address. A site cannot do that with an IP address as its name.
     pub fn answers_to(&self, host: &str) -> bool {
         is_loopback(host)
             || (self.is_exposed && host.parse::<IpAddr>().is_ok())
