@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::arrivals::Arrivals;
 use super::client::Seat;
 use super::state::{Hub, Pending};
-use crate::plan::Preferences;
+use crate::preferences::Preferences;
 use crate::wire::{Entry, FromHub, Joining, Member, Welcome};
 
 impl Hub {
