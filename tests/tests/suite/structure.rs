@@ -202,7 +202,7 @@ impl Crate {
 fn circle<'a>(
     graph: &'a Graph,
     trail: &mut Vec<&'a String>,
-    cleared: &mut BTreeSet<&'a String>,
+    searched: &mut BTreeSet<&'a String>,
 ) -> Option<String> {
     let here = *trail.last()?;
     for next in graph.get(here).into_iter().flat_map(BTreeMap::keys) {
@@ -213,8 +213,8 @@ fn circle<'a>(
                 |pair: &[&String]| format!("{} -> {}: {}\n", pair[0], pair[1], graph[pair[0]][pair[1]]);
             return Some(trail[start..].windows(2).map(line).collect());
         }
-        if cleared.insert(next)
-            && let Some(found) = circle(graph, trail, cleared)
+        if searched.insert(next)
+            && let Some(found) = circle(graph, trail, searched)
         {
             return Some(found);
         }
@@ -230,8 +230,12 @@ fn circles(read: impl Fn(&[String]) -> String, is_checked: impl Fn(&str) -> bool
     let mut found = BTreeSet::new();
     for mut graph in [source.graph(usize::MAX), source.graph(1)] {
         graph.retain(|module, _| is_checked(module.split("::").next().unwrap()));
-        let mut cleared = BTreeSet::new();
-        found.extend(graph.keys().filter_map(|start| circle(&graph, &mut vec![start], &mut cleared)));
+        let mut searched = BTreeSet::new();
+        for start in graph.keys() {
+            if searched.insert(start) {
+                found.extend(circle(&graph, &mut vec![start], &mut searched));
+            }
+        }
     }
     found
 }
