@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString};
+use strum::{Display, EnumString, VariantArray};
 
 use crate::algorithms::Algorithm;
 use crate::arithmetic::{Operator, View, Wire};
@@ -11,6 +11,20 @@ use crate::memory::OwnedBuffers;
 use crate::{Collective, Rank};
 
 /// One rank's call, without its buffers.
+///
+/// Fields will be added, so end a literal with `..Request::new(collective)`.
+///
+/// ```
+/// use webccl::{Collective, Group, Op, Request};
+///
+/// # pollster::block_on(async {
+/// let group = Group::from_env().await?;
+/// let request = Request { operator: Some(Op::Max.into()), ..Request::new(Collective::AllReduce) };
+/// let mut values = [1_u32, 2, 3];
+/// group.call(request, &mut values).await?;
+/// group.close().await
+/// # }).unwrap();
+/// ```
 #[derive(Clone, Debug)]
 pub struct Request {
     /// The kind of call.
@@ -21,8 +35,11 @@ pub struct Request {
     pub operator: Option<Operator>,
     /// The root, or a message's other end. `None` receives from any rank.
     pub root: Option<Rank>,
-    /// A message's tag. On a barrier, 1 marks an elastic group's `sync`.
+    /// A message's tag.
     pub tag: u32,
+    /// Marks the barrier that opens an elastic group's `sync`, so that it matches no ordinary barrier.
+    #[doc(hidden)]
+    pub is_sync: bool,
     /// The elements in each rank's share, if uneven. For all-to-all, those sent to each rank.
     pub counts: Option<Vec<usize>>,
     /// For all-to-all, the elements received from each rank, if they differ from `counts`.
@@ -46,6 +63,7 @@ impl Request {
             operator: None,
             root: None,
             tag: 0,
+            is_sync: false,
             counts: None,
             receive_counts: None,
             wire: Wire::Exact,
@@ -61,9 +79,10 @@ impl Request {
 pub struct CallId(pub(crate) u64);
 
 /// Where a rank does a call's arithmetic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, Serialize, Deserialize)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ReducedOn {
     /// By the vector kernels of the CPU.
     Host,
@@ -82,7 +101,7 @@ pub struct Stats {
     pub algorithm: Algorithm,
     /// The rings that it used, if it is `ring`, and otherwise 1.
     pub channels: u8,
-    /// The planner's number for which ranks ran it and which hung from those as leaves. In 0 all are alike.
+    /// Which of the planner's arrangements ran it. In 0 every rank runs the algorithm, and in others some are leaves.
     pub arrangement: usize,
     /// The longest chain of messages in the algorithm, each waiting for the one before.
     pub steps: usize,
@@ -101,6 +120,7 @@ pub struct Stats {
 }
 
 /// A finished call.
+#[non_exhaustive]
 pub struct Outcome {
     /// What it did, or why it failed.
     pub result: crate::Result<Stats>,

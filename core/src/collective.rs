@@ -19,6 +19,7 @@ use strum::{Display, EnumString, FromRepr, VariantArray};
 )]
 #[strum(serialize_all = "kebab-case")]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Collective {
     /// Every rank gets all ranks' elements, combined.
     AllReduce,

@@ -130,6 +130,17 @@ impl Error {
         self.into()
     }
 
+    /// The rank that was lost, failed or closed early, or the first of the late ones.
+    pub fn rank(&self) -> Option<Rank> {
+        match self {
+            Self::RankLost { rank, .. } | Self::RankFailed { rank, .. } | Self::ClosedEarly { rank, .. } => {
+                Some(*rank)
+            }
+            Self::Deadline { late, .. } => late.first().copied(),
+            _ => None,
+        }
+    }
+
     /// Whether it only means that members have gone, which an elastic group takes in its stride.
     #[doc(hidden)]
     pub fn is_churn(&self) -> bool {

@@ -19,6 +19,7 @@ pub mod membership;
 pub mod memory;
 mod meter;
 mod node;
+pub mod options;
 pub mod plan;
 mod preferences;
 pub mod schedule;

@@ -8,9 +8,12 @@ use crate::arithmetic::{DType, OpKind, View, Wire};
 
 /// Everything about a call on which ranks must agree. Every frame carries it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Signature {
     /// The kind of call. Both ends of a message say `Send`.
     pub collective: Collective,
+    /// Whether a barrier is the one that opens an elastic group's `sync`.
+    pub is_sync: bool,
     /// The type of the elements.
     pub dtype: DType,
     /// What they stand for.
@@ -40,7 +43,7 @@ impl fmt::Display for Signature {
         let Self { collective, dtype, view, count, root, algorithm, channels, .. } = *self;
         let dtype = if view == View::Plain { dtype.to_string() } else { format!("{dtype} (as {view})") };
         match collective {
-            Collective::Barrier => return f.write_str(if root == 1 { "sync" } else { "barrier" }),
+            Collective::Barrier => return f.write_str(if self.is_sync { "sync" } else { "barrier" }),
             _ if collective.is_message() => write!(f, "{count} {dtype} with tag {root}")?,
             _ if collective.counts_pairwise() => write!(f, "{collective} of {dtype}")?,
             _ => write!(f, "{collective} of {count} {dtype}")?,

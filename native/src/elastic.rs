@@ -47,7 +47,7 @@ impl Elastic {
         Self::on(settings.start(Some(min_size))?, deadline).await
     }
 
-    /// The elastic group of a driver's node, once this rank is in it.
+    /// The elastic group of a driver's node, once this rank is in it. The simulator's ranks join this way.
     #[doc(hidden)]
     pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
         group::Elastic::on(driver, deadline).await.map(Self)

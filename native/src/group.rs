@@ -23,6 +23,8 @@ use crate::{Rank, Result, Settings};
 /// # }).unwrap();
 /// ```
 ///
+/// The collectives are listed below, under [Methods from `Deref`](#deref-methods-Group).
+///
 /// A call's `buffers` are one [`Buffer`], to work in place, or an `(input, output)` pair. Where a
 /// collective has a share for each rank, a buffer in place is the whole, and this rank's share lies at
 /// its place in it. Even shares differ by one element at most, the longer ones first.
@@ -53,10 +55,15 @@ impl Group {
         Self::on(settings.start(None)?, deadline).await
     }
 
-    /// The group of a driver's node, once it has formed.
+    /// The group of a driver's node, once it has formed. The simulator's ranks join this way.
     #[doc(hidden)]
     pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
         group::Group::on(driver, deadline).await.map(Self)
+    }
+
+    /// Sets the deadline of this handle's calls that name none of their own. Its later sub-groups inherit it.
+    pub fn set_deadline(&mut self, deadline: Option<Duration>) {
+        self.0.set_deadline(deadline);
     }
 
     /// A collective that gives each rank the sub-group of those with its `colour`, ordered by `key` and

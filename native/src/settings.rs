@@ -3,11 +3,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use webccl_core::Driver;
+use webccl_core::options::JoinOptions;
 use webccl_core::wire::Joining;
 
-use crate::{Preferences, Rank, ReducedOn, Result};
+use crate::{Error, Preferences, Rank, ReducedOn, Result};
 
 /// How a rank finds and joins its group.
+///
+/// ```
+/// use std::time::Duration;
+/// use webccl::{Group, Settings};
+///
+/// # pollster::block_on(async {
+/// let mut settings = Settings::from_env()?;
+/// settings.deadline = Some(Duration::from_secs(60));
+/// settings.preferences.reproducible = true;
+/// let group = Group::with_settings(settings).await?;
+/// group.close().await
+/// # }).unwrap();
+/// ```
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Settings {
@@ -17,9 +31,9 @@ pub struct Settings {
     pub rank: Option<Rank>,
     /// The size that the group must have.
     pub size: Option<usize>,
-    /// What the others know this rank by. The host's name by default.
+    /// What the others know this rank by. The machine's name by default.
     pub name: Option<String>,
-    /// The same for ranks on one machine. Found out by default.
+    /// Identifies this rank's machine: ranks that give the same count as being on one. By default the system is asked.
     pub machine: Option<String>,
     /// The deadline of each call that names none of its own.
     pub deadline: Option<Duration>,
@@ -34,7 +48,7 @@ pub struct Settings {
     pub kernels: Option<ReducedOn>,
     /// What this rank wants of the planner.
     pub preferences: Preferences,
-    /// Where rank 0 hosts the hub, if there is no URL.
+    /// Where rank 0 runs the hub, if there is no URL.
     #[cfg(not(target_arch = "wasm32"))]
     pub rendezvous: Option<crate::Rendezvous>,
 }
@@ -61,12 +75,33 @@ impl Settings {
         crate::system::launchers::tuned(place)
     }
 
+    /// These settings, overridden by the options that a binding's caller has given.
+    #[doc(hidden)]
+    pub fn with_options(self, options: JoinOptions) -> Self {
+        Self {
+            preferences: options.preferences(self.preferences),
+            name: options.name.or(self.name),
+            rank: options.rank.or(self.rank),
+            size: options.size.or(self.size),
+            deadline: options.deadline.or(self.deadline),
+            insecure: options.insecure.unwrap_or(self.insecure),
+            kernels: options.kernels.or(self.kernels),
+            source: options.source.unwrap_or(self.source),
+            steps: options.steps.unwrap_or(self.steps),
+            ..self
+        }
+    }
+
     pub(crate) fn start(self, min_size: Option<usize>) -> Result<Arc<dyn Driver>> {
         let Self { rank, size, source: is_source, steps, preferences, .. } = self;
         let [name, machine] = [&self.name, &self.machine].map(|text| text.clone().unwrap_or_default());
         let has_hub = self.url.is_some();
         #[cfg(not(target_arch = "wasm32"))]
         let has_hub = has_hub || self.rendezvous.is_some();
+        // Running alone would give a result that looks right and is not.
+        if !has_hub && (rank.is_some_and(|rank| rank != 0) || size.is_some_and(|size| size != 1)) {
+            return Err(Error::Setup("with no hub, `rank` must be 0 and `size` must be 1".into()));
+        }
         let joining = Joining {
             rank,
             size,

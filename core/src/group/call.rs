@@ -19,22 +19,36 @@ const BEGUN: &str = "the call has begun already";
 ///
 /// Ranks must begin a group's collectives in the same order. Dropping a call between its beginning and
 /// its end fails the group.
+///
+/// ```
+/// use std::time::Duration;
+/// use webccl::{Group, Op, Wire};
+///
+/// # pollster::block_on(async {
+/// let group = Group::from_env().await?;
+/// let mut gradient = vec![0.5_f32; 1000];
+/// let call = group.all_reduce(&mut gradient, Op::Avg).wire(Wire::Bf16).deadline(Duration::from_secs(60));
+/// let stats = call.await?;
+/// println!("{} sent {} bytes", stats.algorithm, stats.bytes_sent);
+/// group.close().await
+/// # }).unwrap();
+/// ```
 #[must_use = "a call does nothing until it is awaited or started"]
 pub struct Call<'g, B> {
-    guard: Guard<&'g Arc<dyn Driver>>,
+    guard: AbandonOnDrop<&'g Arc<dyn Driver>>,
     team: &'g Arc<Team>,
     /// Taken when the call begins.
     request: Option<Request>,
     buffers: B,
 }
 
-/// Reports a call that is dropped unfinished.
-struct Guard<D: AsRef<dyn Driver>> {
+/// Tells the node when a call is dropped before its end.
+struct AbandonOnDrop<D: AsRef<dyn Driver>> {
     driver: D,
     id: Option<CallId>,
 }
 
-impl<D: AsRef<dyn Driver>> Drop for Guard<D> {
+impl<D: AsRef<dyn Driver>> Drop for AbandonOnDrop<D> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
             self.driver.as_ref().update(|node| node.abandon(id));
@@ -49,7 +63,7 @@ impl<'g, B: Buffers> Call<'g, B> {
         request: Request,
         buffers: B,
     ) -> Self {
-        Self { guard: Guard { driver, id: None }, team, request: Some(request), buffers }
+        Self { guard: AbandonOnDrop { driver, id: None }, team, request: Some(request), buffers }
     }
 
     fn request(&mut self) -> &mut Request {
@@ -89,7 +103,7 @@ impl<'g, B: Buffers> Call<'g, B> {
         let Self { guard, team, request, buffers } = self;
         let (driver, request) = (guard.driver.clone(), request.expect(BEGUN));
         let id = driver.update(|node| node.begin_owned(team, &request, Box::new(buffers)));
-        Pending { guard: Guard { driver, id: Some(id) }, buffers: PhantomData }
+        Pending { guard: AbandonOnDrop { driver, id: Some(id) }, buffers: PhantomData }
     }
 }
 
@@ -112,9 +126,22 @@ impl<B: Buffers> Future for Call<'_, B> {
 }
 
 /// A call that proceeds in the background. Dropping it before the call has ended fails the group.
+///
+/// ```
+/// use webccl::{Group, Op};
+///
+/// # pollster::block_on(async {
+/// let group = Group::from_env().await?;
+/// let pending = group.all_reduce(vec![1.0_f32; 1000], Op::Sum).start();
+/// // Compute something else here. The call owns the vector meanwhile.
+/// let (sums, _stats) = pending.await?;
+/// assert_eq!(sums[0], group.size() as f32);
+/// group.close().await
+/// # }).unwrap();
+/// ```
 #[must_use = "dropping an unfinished call fails the group"]
 pub struct Pending<B> {
-    guard: Guard<Arc<dyn Driver>>,
+    guard: AbandonOnDrop<Arc<dyn Driver>>,
     buffers: PhantomData<fn() -> B>,
 }
 
@@ -129,17 +156,19 @@ impl<B: Buffers + 'static> Future for Pending<B> {
 }
 
 impl<B: Buffers + 'static> Pending<B> {
-    /// Polls the call without lending this thread to it, and so returns at once.
+    /// Polls the call, but does none of its work on this thread, and does not count the caller as blocked on it.
     pub fn poll_idle(&mut self, context: &mut Context) -> Poll<<Self as Future>::Output> {
         let id = self.guard.id.expect("a call is not polled after its end");
         let outcome = ready!(self.guard.driver.with_node(|node| node.poll_idle(id, context.waker())));
         self.end(outcome)
     }
 
-    /// Fails the group as if the call had just missed this deadline.
-    #[doc(hidden)]
+    /// Fails the group as if the call had just missed a deadline of `after`. It is for a caller that counts
+    /// the time in its own way, such as from when it begins to wait.
     pub fn time_out(&self, after: Duration) {
-        self.guard.id.into_iter().for_each(|id| self.guard.driver.update(|node| node.time_out(id, after)));
+        if let Some(id) = self.guard.id {
+            self.guard.driver.update(|node| node.time_out(id, after));
+        }
     }
 
     fn end(&mut self, outcome: Outcome) -> Poll<<Self as Future>::Output> {
@@ -154,6 +183,7 @@ impl<B: Buffers + 'static> Pending<B> {
 }
 
 /// A background call's error, with its buffers. `?` turns it into an [`Error`].
+#[non_exhaustive]
 pub struct Failed<B> {
     /// Why the call failed.
     pub error: Error,

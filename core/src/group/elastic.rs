@@ -14,17 +14,17 @@ use crate::{Collective, Driver, Error, Rank, Request, Result, Stats};
 pub struct Elastic {
     group: Group,
     /// Whether a `sync` in this epoch has given every member the state.
-    is_level: bool,
+    is_synced: bool,
     steps: u64,
     /// Where a call in place keeps its result until all agree.
-    spare: Vec<u8>,
+    scratch: Vec<u8>,
 }
 
 /// What an elastic all-reduce did. It is the same on every member, but for the statistics.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Reduced {
-    /// Of the attempt that counted.
+    /// The statistics of the attempt that the members agreed on.
     pub stats: Stats,
     /// The members whose inputs are in the result.
     pub contributors: Vec<Member>,
@@ -38,10 +38,11 @@ pub struct Synced {
     pub newcomers: Vec<Member>,
 }
 
-/// A rank that stops half-way through a call no longer knows what the others have agreed on.
-struct InStep(Option<Arc<dyn Driver>>);
+/// Takes this rank out of the group if a call is dropped half-way, since the rank then no longer knows what
+/// the others have agreed on.
+struct QuitOnDrop(Option<Arc<dyn Driver>>);
 
-impl Drop for InStep {
+impl Drop for QuitOnDrop {
     fn drop(&mut self) {
         if let Some(driver) = &self.0 {
             driver.update(|node| node.quit("it dropped an elastic call before the call had ended"));
@@ -49,8 +50,8 @@ impl Drop for InStep {
     }
 }
 
-impl InStep {
-    async fn through<T>(driver: Arc<dyn Driver>, call: impl Future<Output = T>) -> T {
+impl QuitOnDrop {
+    async fn guard<T>(driver: Arc<dyn Driver>, call: impl Future<Output = T>) -> T {
         let mut guard = Self(Some(driver));
         let result = call.await;
         guard.0 = None;
@@ -60,10 +61,9 @@ impl InStep {
 
 impl Elastic {
     /// The elastic group of a driver's node, once this rank is in it.
-    #[doc(hidden)]
     pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
         let group = Group::on(driver, deadline).await?;
-        Ok(Self { is_level: false, steps: group.formed.steps, group, spare: Vec::new() })
+        Ok(Self { is_synced: false, steps: group.formed.steps, group, scratch: Vec::new() })
     }
 
     /// The present membership.
@@ -78,7 +78,7 @@ impl Elastic {
 
     /// From now on, a member that keeps this one waiting for longer is dropped.
     pub fn set_deadline(&mut self, deadline: Option<Duration>) {
-        self.group.deadline = deadline;
+        self.group.set_deadline(deadline);
     }
 
     /// Admits those who wait to join, and gives them the oldest member's `state`. Other members'
@@ -88,7 +88,7 @@ impl Elastic {
     /// The first time, the founders get the state of the one that set `Settings::source`, or else of one that
     /// claimed rank 0. With neither, or with several sources, it fails unless those states are the same.
     pub async fn sync(&mut self, mut state: impl Buffer) -> Result<Synced> {
-        InStep::through(self.group.driver.clone(), self.try_sync(&mut state)).await
+        QuitOnDrop::guard(self.group.driver.clone(), self.try_sync(&mut state)).await
     }
 
     /// Combines all members' elements, or none. If members are lost on the way, it tries again with the
@@ -105,7 +105,7 @@ impl Elastic {
     /// [`Elastic::all_reduce`], described as data.
     pub async fn all_reduce_as(&mut self, request: Request, buffers: &mut dyn Buffers) -> Result<Reduced> {
         let request = Request { collective: Collective::AllReduce, ..request };
-        InStep::through(self.group.driver.clone(), self.try_all_reduce(request, buffers)).await
+        QuitOnDrop::guard(self.group.driver.clone(), self.try_all_reduce(request, buffers)).await
     }
 
     /// Leaves. The others go on without this rank.
@@ -116,11 +116,11 @@ impl Elastic {
     async fn try_sync(&mut self, state: &mut dyn Buffer) -> Result<Synced> {
         let (mut state, mut synced) = (State::new(state).map_err(Error::Refused)?, Synced::default());
         let Group { driver, formed, .. } = &self.group;
-        let may_be_replaced = !self.is_level && formed.entries[formed.rank].lacks_state;
+        let may_be_replaced = !self.is_synced && formed.entries[formed.rank].lacks_state;
         driver.with_node(|node| state.claim(node.order(), may_be_replaced));
         loop {
-            let (group, is_first) = (&self.group, !self.is_level && !self.group.formed.has_synced);
-            let lacks_state = |rank: &Rank| !self.is_level && group.formed.entries[*rank].lacks_state;
+            let (group, is_first) = (&self.group, !self.is_synced && !self.group.formed.has_synced);
+            let lacks_state = |rank: &Rank| !self.is_synced && group.formed.entries[*rank].lacks_state;
             let (newcomers, holders): (Vec<_>, Vec<_>) = (0..group.size()).partition(lacks_state);
             let Some(&source) = holders.first() else {
                 let cause = "a founder that held the group's state has gone before the first sync";
@@ -129,26 +129,30 @@ impl Elastic {
             let is_newcomer = lacks_state(&group.rank());
             if is_newcomer {
                 state.check_writable().map_err(Error::Refused)?;
-                state.size_copy(&mut self.spare).map_err(|cause| group.quit(&cause))?;
+                state.size_copy(&mut self.scratch).map_err(|cause| group.quit(&cause))?;
             }
             let attempt = async {
-                group.call(Request { tag: 1, ..Request::new(Collective::Barrier) }, Vec::<u8>::new()).await?;
+                group
+                    .call(Request { is_sync: true, ..Request::new(Collective::Barrier) }, Vec::<u8>::new())
+                    .await?;
                 if is_first && holders.len() > 1 {
                     group.compare(&mut state, &holders).await?;
                 }
                 if !newcomers.is_empty() {
-                    group.transfer(&mut state, &mut self.spare, source, &newcomers).await?;
+                    group.transfer(&mut state, &mut self.scratch, source, &newcomers).await?;
                 }
                 Ok(())
             };
             if let Some(((), admits)) = group.agree(attempt.await, true).await? {
                 if is_newcomer {
-                    group.copy_all(state.write(&mut self.spare).map_err(|cause| group.quit(&cause))?).await?;
+                    group
+                        .copy_all(state.write(&mut self.scratch).map_err(|cause| group.quit(&cause))?)
+                        .await?;
                 }
                 let served = (0..group.size())
                     .filter(|rank| if is_first { *rank != source } else { lacks_state(rank) });
                 synced.newcomers.extend(served.map(|rank| group.formed.entries[rank].member.clone()));
-                self.is_level = true;
+                self.is_synced = true;
                 if !admits {
                     return Ok(synced);
                 }
@@ -165,7 +169,7 @@ impl Elastic {
                 return Err(Error::TooFew { size: group.size(), min_size });
             }
             let mut draft =
-                Draft::new(buffers, &mut self.spare, claim.as_ref()).map_err(|cause| group.quit(&cause))?;
+                Draft::new(buffers, &mut self.scratch, claim.as_ref()).map_err(|cause| group.quit(&cause))?;
             let attempt = group.call(request.clone(), draft.attempt()).await;
             if let Some((stats, _)) = group.agree(attempt, false).await? {
                 group.copy_all(draft.publish()).await?;
@@ -176,16 +180,17 @@ impl Elastic {
         }
     }
 
-    /// All members decide by the hub's account of the failure whether to try again.
+    /// Moves to the next epoch. The hub tells all members why the last one ended, so all try again or all fail.
     async fn regroup(&mut self) -> Result<()> {
-        self.group = self.group.next().await?;
-        self.is_level = false;
+        self.group = self.group.next_epoch().await?;
+        self.is_synced = false;
         self.group.formed.cause.clone().filter(|cause| !cause.is_churn()).map_or(Ok(()), Err)
     }
 }
 
 impl Group {
-    /// If every member's attempt succeeded, this one's value and whether newcomers are to be admitted.
+    /// Votes on an attempt. If it succeeded on every member, returns this member's value and whether newcomers
+    /// are to be admitted.
     async fn agree<T>(&self, attempt: Result<T>, is_sync: bool) -> Result<Option<(T, bool)>> {
         match attempt {
             Err(own @ (Error::Refused(_) | Error::Dropped(_))) => Err(own),

@@ -1,4 +1,4 @@
-//! How a handle comes to be: when the group forms, and when it forms anew.
+//! Makes a [`Group`] when its first epoch begins, and again for each later epoch.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,6 @@ pub struct Recovered<G = Group> {
 
 impl<G> Recovered<G> {
     /// The same, with another kind of handle.
-    #[doc(hidden)]
     pub fn map<H>(self, convert: impl FnOnce(G) -> H) -> Recovered<H> {
         Recovered { group: convert(self.group), ranks: self.ranks }
     }
@@ -26,7 +25,6 @@ impl<G> Recovered<G> {
 
 impl Group {
     /// The group of a driver's node, once it has formed.
-    #[doc(hidden)]
     pub async fn on(driver: Arc<dyn Driver>, deadline: Option<Duration>) -> Result<Self> {
         Self::formed(driver, deadline, Reading::default()).await
     }
@@ -45,7 +43,7 @@ impl Group {
         if !self.is_whole || self.formed.min_size.is_some() {
             return Err(Error::Refused("only a whole group that is not elastic can recover".into()));
         }
-        let group = self.next().await?;
+        let group = self.next_epoch().await?;
         let survivors = group.roster();
         let ranks = self
             .roster()
@@ -56,7 +54,7 @@ impl Group {
     }
 
     /// The group of the next epoch.
-    pub(crate) async fn next(&self) -> Result<Self> {
+    pub(crate) async fn next_epoch(&self) -> Result<Self> {
         self.driver.update(|node| node.regroup(&self.team, self.deadline));
         Self::formed(self.driver.clone(), self.deadline, self.reading).await
     }

@@ -9,7 +9,7 @@ use crate::arithmetic::{Kernel, Op, Operator};
 use crate::memory::{Buffer, Buffers, Memories};
 use crate::plan::{Choices, Preferences, Routes};
 use crate::wire::{Member, Welcome};
-use crate::{Collective, Driver, Error, LinkKind, Node, Rank, Request, Result, Team, Waits};
+use crate::{Collective, Driver, Error, LinkKind, Rank, Request, Result, Team, Waits};
 
 /// What the probe found for a port: a latency in nanoseconds and a bandwidth, or zeros.
 pub type Reading = [u64; 2];
@@ -18,12 +18,14 @@ pub type Reading = [u64; 2];
 #[derive(Clone)]
 pub struct Group {
     pub(super) driver: Arc<dyn Driver>,
+    /// What the hub said when this epoch began.
     pub(super) formed: Arc<Welcome>,
     pub(super) deadline: Option<Duration>,
     pub(super) reading: Reading,
     pub(super) team: Arc<Team>,
     /// The team of local calls.
     pub(super) alone: Arc<Team>,
+    /// False for a sub-group.
     pub(super) is_whole: bool,
 }
 
@@ -64,13 +66,18 @@ impl Group {
         self.driver.with_node(|node| self.members().iter().map(|&rank| node.waits(rank)).collect())
     }
 
-    /// Whatever runs this rank's node.
+    /// Sets the deadline of this handle's calls that name none of their own. Its later sub-groups inherit it.
+    pub fn set_deadline(&mut self, deadline: Option<Duration>) {
+        self.deadline = deadline;
+    }
+
+    /// The driver of this rank's node, through which bindings and tests reach the node itself.
     #[doc(hidden)]
     pub fn driver(&self) -> &Arc<dyn Driver> {
         &self.driver
     }
 
-    /// For the drawing on webccl's page.
+    /// Who sends to whom in a collective that is planned with `choices`. webccl's page draws this.
     #[doc(hidden)]
     pub fn routes(&self, collective: Collective, root: Rank, choices: Choices) -> Option<Routes> {
         self.driver.with_node(|node| node.routes(&self.team, collective, root, choices))
@@ -225,18 +232,6 @@ impl Group {
     /// Ends the whole group, with an error that names this rank and `cause`. Returns the group's error.
     pub fn abort(&self, cause: impl fmt::Display) -> Error {
         self.driver.update(|node| node.abort(&cause.to_string()))
-    }
-
-    /// For torch, where a receive whose sender has left fails alone.
-    #[doc(hidden)]
-    pub fn let_receives_lapse(&self) {
-        self.driver.with_node(Node::let_receives_lapse);
-    }
-
-    /// Ends this rank's receives that have no message, which would hold up [`Group::close`].
-    #[doc(hidden)]
-    pub fn withdraw_receives(&self) {
-        self.driver.update(Node::withdraw_receives);
     }
 
     /// Leaves, and returns the group's failure if it has one. On a sub-group it only drops the handle.

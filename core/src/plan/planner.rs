@@ -36,6 +36,7 @@ struct PlanKey {
     first_output: usize,
     team: u64,
     collective: Collective,
+    is_sync: bool,
     op: Option<(OpKind, u64)>,
     wire: Wire,
     view: View,
@@ -84,6 +85,7 @@ impl Planner {
             first_output,
             team: team.id,
             collective: request.collective,
+            is_sync: request.is_sync,
             op: request.operator.as_ref().filter(|_| request.collective.reduces()).map(Operator::identity),
             wire: request.wire,
             view: request.view,
@@ -166,17 +168,14 @@ impl Planner {
             collective == Collective::Send && memories[0].slice().is_some() && kernel.is_none();
         let signature = Signature {
             collective: if collective.is_message() { Collective::Send } else { collective },
+            is_sync: request.is_sync,
             dtype,
             view: request.view,
             op: key.op.map(|(kind, _)| kind),
             op_detail: key.op.map_or(0, |(_, detail)| detail),
             count: if collective.counts_pairwise() { 0 } else { layout.total() },
             shape: if compares_lists { list_shape } else { layout.shape() },
-            root: if collective.is_message() || collective == Collective::Barrier {
-                request.tag
-            } else {
-                root as u32
-            },
+            root: if collective.is_message() { request.tag } else { root as u32 },
             wire: request.wire,
             algorithm: recipe.algorithm,
             channels,

@@ -73,6 +73,7 @@ pub struct Header {
     /// 0 for a collective, 1 for a message from the frame's sender, 2 for one to it.
     direction: u8,
     pub form: u8,
+    /// With [`SYNC`] added for the barrier of a `sync`.
     collective: u8,
     /// The type in the low four bits, and the view in the high ones.
     dtype: u8,
@@ -103,11 +104,14 @@ pub struct Header {
     pub share_len: u64,
 }
 
+const SYNC: u8 = 0x80;
+
 impl Header {
     /// What all frames of a call have in common.
     pub fn of_call(key: Key, team: u64, signature: &Signature) -> Self {
         let &Signature {
             collective,
+            is_sync,
             dtype,
             view,
             op,
@@ -126,7 +130,7 @@ impl Header {
                 Key::Sent { .. } => 1,
                 Key::Received { .. } | Key::Posted(_) => 2,
             },
-            collective: collective as u8,
+            collective: collective as u8 | if is_sync { SYNC } else { 0 },
             dtype: dtype as u8 | (view as u8) << 4,
             op: op.map_or(u8::MAX, |op| op as u8),
             wire: wire as u8,
@@ -166,7 +170,8 @@ impl Header {
     pub fn signature(&self) -> Option<Signature> {
         let Self { op_detail, count, shape, root, channels, .. } = *self;
         Some(Signature {
-            collective: Collective::from_repr(self.collective)?,
+            collective: Collective::from_repr(self.collective & !SYNC)?,
+            is_sync: self.collective & SYNC != 0,
             dtype: DType::from_repr(self.dtype & 0xf)?,
             view: View::from_repr(self.dtype >> 4)?,
             op: if self.op == u8::MAX { None } else { Some(OpKind::from_repr(self.op)?) },

@@ -1,17 +1,14 @@
 //! A call's arguments, and its statistics.
 
-use std::str::FromStr;
-
 use parking_lot::Mutex;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use webccl::{Op, Rank, Request};
+use webccl::{Collective, DType, Rank, Request};
 
 use crate::arrays::Arrays;
 use crate::span::Span;
-use crate::views;
-use crate::waiting::duration;
+use crate::{options, views};
 
 /// A call that has yet to be made, once.
 #[pyclass(frozen, module = "webccl._native")]
@@ -28,20 +25,9 @@ impl Call {
         targets: Option<Vec<Span>>,
         arguments: &Bound<PyDict>,
     ) -> PyResult<Self> {
-        let mut request = Request::new(named(collective)?);
-        let mut scale = None;
-        for (name, value) in arguments.iter().filter(|(_, value)| !value.is_none()) {
-            set(&mut request, &mut scale, name.extract()?, &value).map_err(|error| {
-                PyValueError::new_err(format!("{name} cannot be {value:?}: {}", error.value(value.py())))
-            })?;
-        }
-        if let Some(factor) = scale {
-            if !matches!(request.operator, Some(webccl::Operator::BuiltIn(Op::Sum))) {
-                return Err(PyValueError::new_err("only a sum can be scaled"));
-            }
-            request.operator = Some(Op::ScaledSum(factor).into());
-        }
         let [read, written] = [&sources, &targets].map(|spans| spans.as_deref().unwrap_or_default());
+        let dtype = read.iter().chain(written).next().map_or(DType::U8, |span| span.dtype);
+        let mut request = options::request(named(collective)?, dtype, arguments)?;
         views::apply(&mut request, place, read, written).map_err(PyValueError::new_err)?;
         let arrays = Arrays::new(&request, place, sources, targets)?;
         Ok(Self(Some((request, arrays)).into()))
@@ -60,25 +46,8 @@ impl Call {
     }
 }
 
-fn set(request: &mut Request, scale: &mut Option<f64>, name: &str, value: &Bound<PyAny>) -> PyResult<()> {
-    match name {
-        "op" => request.operator = Some(named::<Op>(value.extract()?)?.into()),
-        "scale" => *scale = value.extract()?,
-        "root" | "peer" => request.root = value.extract()?,
-        "tag" => request.tag = value.extract()?,
-        "counts" => request.counts = value.extract()?,
-        "receive_counts" => request.receive_counts = value.extract()?,
-        "algorithm" => request.algorithm = Some(named(value.extract()?)?),
-        "channels" => request.channels = value.extract()?,
-        "wire" => request.wire = named(value.extract()?)?,
-        "deadline" => request.deadline = Some(duration(value.extract()?)?),
-        _ => return Err(PyValueError::new_err("there is no such option")),
-    }
-    Ok(())
-}
-
-fn named<T: FromStr>(name: &str) -> PyResult<T> {
-    name.parse().map_err(|_| PyValueError::new_err("the name is unknown"))
+fn named(collective: &str) -> PyResult<Collective> {
+    collective.parse().map_err(|_| PyValueError::new_err(format!("{collective:?} is not a collective")))
 }
 
 /// What one call did on this rank.
@@ -98,6 +67,26 @@ impl Stats {
     }
 
     #[getter]
+    fn channels(&self) -> u8 {
+        self.0.channels
+    }
+
+    #[getter]
+    fn arrangement(&self) -> usize {
+        self.0.arrangement
+    }
+
+    #[getter]
+    fn steps(&self) -> usize {
+        self.0.steps
+    }
+
+    #[getter]
+    fn segments(&self) -> u32 {
+        self.0.segments
+    }
+
+    #[getter]
     fn bytes_sent(&self) -> u64 {
         self.0.bytes_sent
     }
@@ -105,6 +94,11 @@ impl Stats {
     #[getter]
     fn bytes_received(&self) -> u64 {
         self.0.bytes_received
+    }
+
+    #[getter]
+    fn kernel_launches(&self) -> u64 {
+        self.0.kernel_launches
     }
 
     #[getter]

@@ -8,10 +8,10 @@ use crate::arrays::output;
 use crate::call::{Call, Stats};
 use crate::error::raise;
 use crate::group::{Group, Roster, roster};
+use crate::options;
 use crate::session::Session;
 use crate::span::Span;
 use crate::unforked::Unforked;
-use crate::waiting::duration;
 
 #[pyclass(frozen, module = "webccl._native")]
 pub struct Elastic(Unforked<(Mutex<webccl::Elastic>, Arc<Session>)>);
@@ -55,8 +55,8 @@ impl Elastic {
         Ok(self.lock(py)?.0.steps())
     }
 
-    fn set_deadline(&self, py: Python, seconds: Option<f64>) -> PyResult<()> {
-        self.lock(py)?.0.set_deadline(seconds.map(duration).transpose()?);
+    fn set_deadline(&self, py: Python, seconds: Bound<PyAny>) -> PyResult<()> {
+        self.lock(py)?.0.set_deadline(options::deadline(seconds)?);
         Ok(())
     }
 }

@@ -5,10 +5,12 @@ pyo3::create_exception!(
     webccl,
     Error,
     PyRuntimeError,
-    "Why a call failed. `kind` names the kind of failure."
+    "Why a call failed. `kind` names the kind of failure, and `rank` the rank to blame, if any."
 );
 
 pub fn raise(py: Python, error: webccl::Error) -> PyErr {
     let exception = Error::new_err(error.to_string());
-    exception.value(py).setattr("kind", error.kind()).err().unwrap_or(exception)
+    let value = exception.value(py);
+    let described = value.setattr("kind", error.kind()).and_then(|()| value.setattr("rank", error.rank()));
+    described.err().unwrap_or(exception)
 }

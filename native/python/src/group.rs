@@ -8,9 +8,9 @@ use webccl::{Member, Rank, Request};
 use crate::arrays::Arrays;
 use crate::call::{Call, Stats};
 use crate::error::raise;
+use crate::options;
 use crate::session::Session;
 use crate::unforked::Unforked;
-use crate::waiting::duration;
 use crate::work::Work;
 
 #[pyclass(frozen, module = "webccl._native")]
@@ -59,13 +59,17 @@ impl Group {
         Work::start(py, group, session, request, arrays)
     }
 
-    fn set_deadline(&self, seconds: Option<f64>) -> PyResult<()> {
-        *self.deadline.lock() = seconds.map(duration).transpose()?;
+    fn set_deadline(&self, seconds: Bound<PyAny>) -> PyResult<()> {
+        *self.deadline.lock() = options::deadline(seconds)?;
         Ok(())
     }
 
     fn roster(&self, py: Python) -> PyResult<Roster> {
         Ok(roster(self.handle.get(py)?.0.roster()))
+    }
+
+    fn algorithm(&self, py: Python) -> PyResult<Option<String>> {
+        Ok(self.handle.get(py)?.0.preferences().algorithm.map(|algorithm| algorithm.to_string()))
     }
 
     fn links(&self, py: Python) -> PyResult<Vec<Option<String>>> {

@@ -4,45 +4,55 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use webccl::{Rank, Rendezvous, Settings};
+use webccl_core::options::JoinOptions;
 
 use crate::elastic::Elastic;
 use crate::error::raise;
 use crate::group::Group;
+use crate::options;
 use crate::waiting::{duration, wait_to_join};
 
 /// With no `url`, the environment says where.
 #[pyfunction]
-pub fn join(py: Python, url: Option<String>, name: Option<String>) -> PyResult<Group> {
-    form(py, settings(url, name), Duration::MAX)
+pub fn join(py: Python, url: Option<String>, options: &Bound<PyDict>) -> PyResult<Group> {
+    form(py, settings(url, options::join(options, false)?), Duration::MAX)
 }
 
 #[pyfunction]
-pub fn join_elastic(
-    py: Python,
-    url: Option<String>,
-    name: Option<String>,
-    min_size: usize,
-    source: bool,
-    steps: u64,
-) -> PyResult<Elastic> {
-    let mut settings = settings(url, name).map_err(|error| raise(py, error))?;
-    (settings.source, settings.steps) = (source, steps);
+pub fn join_elastic(py: Python, url: Option<String>, options: &Bound<PyDict>) -> PyResult<Elastic> {
+    let options = options::join(options, true)?;
+    let min_size = options.min_size.expect("an elastic group has a minimum size");
+    let settings = settings(url, options).map_err(|error| raise(py, error))?;
     wait_to_join(py, Duration::MAX, webccl::Elastic::with_settings(settings, min_size)).map(Elastic::new)
 }
 
 /// Joins as rank 0, with the hub inside. `publish` gets its address, which holds no secret.
 #[pyfunction]
-pub fn host(host: &str, job: &str, size: usize, seconds: f64, publish: &Bound<PyAny>) -> PyResult<Group> {
+pub fn join_with_hub(
+    host_name: &str,
+    job: &str,
+    size: usize,
+    seconds: f64,
+    publish: &Bound<PyAny>,
+) -> PyResult<Group> {
     let py = publish.py();
-    let rendezvous = Rendezvous::host(host, size, job).map_err(|error| raise(py, error))?;
+    let rendezvous = Rendezvous::host(host_name, size, job).map_err(|error| raise(py, error))?;
     publish.call1((rendezvous.address(),))?;
     form(py, Settings::at(rendezvous, 0, size), duration(seconds)?)
 }
 
 /// Joins the hub whose address rank 0 has published.
 #[pyfunction]
-pub fn visit(py: Python, address: &str, job: &str, rank: Rank, size: usize, seconds: f64) -> PyResult<Group> {
+pub fn join_at(
+    py: Python,
+    address: &str,
+    job: &str,
+    rank: Rank,
+    size: usize,
+    seconds: f64,
+) -> PyResult<Group> {
     let settings = Rendezvous::at(address, job).and_then(|rendezvous| Settings::at(rendezvous, rank, size));
     form(py, settings, duration(seconds)?)
 }
@@ -53,13 +63,12 @@ pub fn machine() -> String {
     Rendezvous::machine()
 }
 
-fn settings(url: Option<String>, name: Option<String>) -> webccl::Result<Settings> {
-    let mut settings = url.map_or_else(Settings::from_env, |url| Ok(Settings::for_url(url)))?;
-    settings.name = name.or(settings.name);
-    Ok(settings)
+fn settings(url: Option<String>, options: JoinOptions) -> webccl::Result<Settings> {
+    let settings = url.map_or_else(Settings::from_env, |url| Ok(Settings::for_url(url)))?;
+    Ok(settings.with_options(options))
 }
 
-fn form(py: Python, settings: webccl::Result<Settings>, patience: Duration) -> PyResult<Group> {
+fn form(py: Python, settings: webccl::Result<Settings>, timeout: Duration) -> PyResult<Group> {
     let settings = settings.map_err(|error| raise(py, error))?;
-    Ok(Group::new(wait_to_join(py, patience, webccl::Group::with_settings(settings))?, Arc::default()))
+    Ok(Group::new(wait_to_join(py, timeout, webccl::Group::with_settings(settings))?, Arc::default()))
 }

@@ -9,6 +9,7 @@ mod elastic;
 mod error;
 mod group;
 mod joining;
+mod options;
 mod running;
 mod session;
 mod snapshot;
@@ -28,7 +29,7 @@ mod _native {
         elastic::Elastic,
         error::Error,
         group::Group,
-        joining::{host, join, join_elastic, machine, visit},
+        joining::{join, join_at, join_elastic, join_with_hub, machine},
         span::overlap,
         work::Work,
     };

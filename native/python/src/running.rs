@@ -56,9 +56,9 @@ impl Running {
     }
 
     /// Waits for the call's end, and gives `None` if the time is up before.
-    pub async fn end(&self, patience: Duration, effort: Effort) -> Option<Result<Stats>> {
+    pub async fn end(&self, timeout: Duration, effort: Effort) -> Option<Result<Stats>> {
         let _blocked = matches!(effort, Effort::Urgent).then(|| Blocked::on(self));
-        within(patience, poll_fn(|context| self.poll(effort, context.waker()))).await
+        within(timeout, poll_fn(|context| self.poll(effort, context.waker()))).await
     }
 
     fn poll(&self, effort: Effort, waker: &Waker) -> Poll<Result<Stats>> {

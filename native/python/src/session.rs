@@ -12,10 +12,11 @@ use std::time::Duration;
 use futures::FutureExt;
 use pyo3::prelude::*;
 use webccl::{Error, Group};
+use webccl_core::Node;
 
 use crate::error::raise;
 use crate::running::{InFlight, Running};
-use crate::waiting::{FAREWELL, wait, within};
+use crate::waiting::{LEAVE_TIMEOUT, wait, within};
 
 /// How long closing waits for the background receives.
 const GRACE: Duration = Duration::from_secs(2);
@@ -42,9 +43,10 @@ impl Session {
         self.has_given_up.store(false, Relaxed);
     }
 
+    /// For torch, where a receive whose sender has left fails alone.
     pub fn let_receives_lapse(&self, group: &Group) {
         self.may_receives_lapse.store(true, Relaxed);
-        group.let_receives_lapse();
+        group.driver().with_node(Node::let_receives_lapse);
     }
 
     pub fn abort(&self, group: &Group, cause: &str) {
@@ -69,8 +71,8 @@ impl Session {
 
     /// Begins to leave in good order, and says whether that was over in a moment. [`Session::close`] must follow.
     pub fn begin_close(&self, py: Python, group: &Group) -> PyResult<bool> {
-        py.detach(|| group.withdraw_receives());
-        Ok(self.wait(py, group, within(FAREWELL, group.clone().close().boxed()).map(Ok))?.is_some())
+        py.detach(|| group.driver().update(Node::withdraw_receives));
+        Ok(self.wait(py, group, within(LEAVE_TIMEOUT, group.clone().close().boxed()).map(Ok))?.is_some())
     }
 
     /// Leaves, and raises a failure that no call has raised. A receive that is left without a message is one,
@@ -80,7 +82,7 @@ impl Session {
         let mut abandoned = None;
         if self.wait(py, group, received.map(Ok))?.is_none() {
             if self.may_receives_lapse.load(Relaxed) {
-                py.detach(|| group.withdraw_receives());
+                py.detach(|| group.driver().update(Node::withdraw_receives));
             } else {
                 self.has_given_up.store(true, Relaxed);
                 abandoned = Some(group.abort("it closed the group while a receive waited for its message"));
@@ -96,7 +98,7 @@ impl Session {
         let has_given_up = self.has_given_up.load(Relaxed);
         let is_known = has_given_up || self.has_raised.load(Relaxed);
         let closing =
-            within(if has_given_up { FAREWELL } else { Duration::MAX }, group.clone().close().boxed());
+            within(if has_given_up { LEAVE_TIMEOUT } else { Duration::MAX }, group.clone().close().boxed());
         let Some(result) = self.wait(py, group, closing.map(Ok))? else { return Ok(()) };
         drop(ManuallyDrop::into_inner(handle));
         result.or_else(|error| if is_known { Ok(()) } else { Err(self.raise(py, error)) })

@@ -1,4 +1,4 @@
-//! Waiting for a future without the GIL, and with an ear for Ctrl-C.
+//! Waiting for a future without the GIL, while Ctrl-C can still end the wait.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -18,7 +18,7 @@ use crate::error::raise;
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 
 /// How long a rank that has given up stays to tell the others.
-pub const FAREWELL: Duration = Duration::from_millis(300);
+pub const LEAVE_TIMEOUT: Duration = Duration::from_millis(300);
 
 struct Unpark(Thread);
 
@@ -50,14 +50,14 @@ pub fn wait<F: Future<Output: Send> + Send>(py: Python, mut future: Pin<&mut F>)
     }
 }
 
-/// Makes `future` give `None` when `patience` has run out. [`wait`] polls it often enough to need no timer.
+/// Makes `future` give `None` when `timeout` has run out. [`wait`] polls it often enough to need no timer.
 pub fn within<F: Future + Unpin>(
-    patience: Duration,
+    timeout: Duration,
     mut future: F,
 ) -> impl Future<Output = Option<F::Output>> {
     let start = Instant::now();
     poll_fn(move |context| match future.poll_unpin(context) {
-        Poll::Pending if start.elapsed() >= patience => Poll::Ready(None),
+        Poll::Pending if start.elapsed() >= timeout => Poll::Ready(None),
         poll => poll.map(Some),
     })
 }
@@ -65,18 +65,18 @@ pub fn within<F: Future + Unpin>(
 /// [`wait`] for a rank to join. One that gives up leaves on another thread, as that can block.
 pub fn wait_to_join<T: Send>(
     py: Python,
-    patience: Duration,
+    timeout: Duration,
     joining: impl Future<Output = webccl::Result<T>> + Send + 'static,
 ) -> PyResult<T> {
     let mut joining = Box::pin(joining);
-    let error = match wait(py, pin!(within(patience, joining.as_mut()))) {
+    let error = match wait(py, pin!(within(timeout, joining.as_mut()))) {
         Ok(Some(joined)) => return joined.map_err(|error| raise(py, error)),
-        Ok(None) => raise(py, Error::Setup(format!("the group has not formed after {patience:?}"))),
+        Ok(None) => raise(py, Error::Setup(format!("the group has not formed after {timeout:?}"))),
         Err(interrupt) => interrupt,
     };
     let (leaving, left) = mpsc::channel::<()>();
     thread::spawn(move || drop((joining, leaving)));
-    py.detach(move || left.recv_timeout(FAREWELL).ok());
+    py.detach(move || left.recv_timeout(LEAVE_TIMEOUT).ok());
     Err(error)
 }
 

@@ -143,11 +143,11 @@ def test_bad_arguments_are_refused_and_the_group_goes_on(group):
     values = np.ones(2)
     for calls in [group, group.background]:
         for array, arguments, cause in [
-            (values, {"op": "mean"}, "op cannot be 'mean'"),
+            (values, {"op": "mean"}, '"mean" is not an operation; `op` must be one of sum, '),
             (values, {"op": "xor"}, "xor has no meaning"),
             (values, {"op": "max", "scale": 2}, "only a sum"),
-            (values, {"colour": 1}, "no such option"),
-            (values, {"deadline": -1}, "not a number of seconds"),
+            (values, {"colour": 1}, 'cannot have "colour", only deadline, '),
+            (values, {"deadline": -1}, "`deadline` must be a positive number of seconds"),
             ([1.0, 2.0], {}, "not float"),
             (values.astype(">f8"), {}, ">f8 are not supported"),
             (values.astype(object), {}, "object are not supported"),

@@ -66,6 +66,9 @@ def test_cuda_tensors_go_to_the_cuda_back_end(tmp_path):
             works = [group.background.all_reduce(first) for _ in range(2)]
             [work.wait() for work in works]
             assert first.download(driver) == [16, 32]
+            product = webccl.CustomOp("product", "fn combine(a: f32, b: f32) -> f32 { return a * b; }")
+            group.all_reduce(second, product)
+            assert second.download(driver) == [36]
             with fails("Refused", "not on the same device"):
                 group.all_reduce([first, torch.ones(1)])
 

@@ -10,6 +10,26 @@ use crate::{Error, Hub, HubSettings, Result};
 
 /// The place of a hub inside rank 0. Its token is `WEBCCL_TOKEN`, or the one in the user's own file, so
 /// the address is no secret.
+///
+/// ```no_run
+/// use webccl::{Group, Rendezvous, Settings};
+///
+/// # fn publish(_: String) {}
+/// # fn look_up() -> String { String::new() }
+/// # let (rank, size) = (0, 2);
+/// # pollster::block_on(async {
+/// // `publish` and `look_up` stand for the launcher's own way to pass a string from rank 0 to the others.
+/// let rendezvous = if rank == 0 {
+///     let rendezvous = Rendezvous::host("127.0.0.1", size, "my job")?;
+///     publish(rendezvous.address());
+///     rendezvous
+/// } else {
+///     Rendezvous::at(&look_up(), "my job")?
+/// };
+/// let group = Group::with_settings(Settings::at(rendezvous, rank, size)?).await?;
+/// group.close().await
+/// # }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct Rendezvous {
     pub(crate) address: Address,

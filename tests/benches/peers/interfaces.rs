@@ -81,6 +81,7 @@ async fn in_rust<T: Element>(group: &Group, collective: Collective, op: Op, mut 
                     futures::try_join!(group.send(&whole, peer, 0), group.receive(&mut other, peer, 0))
                         .map(|(stats, _)| stats)
                 }
+                other => unreachable!("{other} has no benchmark"),
             }
             .unwrap();
         }

@@ -13,6 +13,8 @@ try {
   if (error instanceof WebcclError && error.kind === "Lost") throw error;
 }
 const elastic = await joinElastic(undefined, { minSize: 2 });
+elastic.setDeadline(null);
+group.subgroup("all", group.members).setDeadline(1000);
 export const members: Member[] = (await elastic.allReduce(values, "avg")).contributors;
 
 // @ts-expect-error: no such operation

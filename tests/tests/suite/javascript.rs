@@ -149,6 +149,12 @@ fn the_manuals_samples_run() {
 }
 
 #[test]
+#[ignore = "needs Playwright"]
+fn options_sub_groups_and_deadlines_work_in_node() {
+    run_script("options.test.js");
+}
+
+#[test]
 #[ignore = "installs Vite and TensorFlow.js"]
 fn the_packed_tarball_works_in_a_fresh_project() {
     run_script("package.test.js");

@@ -1,6 +1,7 @@
 //! One test binary, since each would link wgpu anew.
 
 mod arithmetic;
+mod bindings;
 mod browser;
 mod bundle;
 mod calls;

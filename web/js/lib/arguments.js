@@ -1,4 +1,4 @@
-// Checks a call's arguments, and describes them to the WebAssembly module.
+// Describes a call's buffers and arguments to the WebAssembly module, which checks the options.
 
 import { BufferHandle, DeviceHandle } from "./bindings.js";
 import { Stages } from "./stages.js";
@@ -37,6 +37,7 @@ import { Stages } from "./stages.js";
  * @property {"exact" | "bf16" | "int8"} [wire] Lossy compression of floats. All ranks must name the same.
  * @property {Algorithm} [algorithm]
  * @property {number} [channels] The number of rings.
+ * @property {number} [scale] Multiplies a sum of floats once, as the operation `{ scale }` does.
  * @property {number[]} [counts] The elements in each rank's share. For allToAll, those sent to each rank.
  * @property {number[]} [receiveCounts] For allToAll, the elements received from each rank.
  */
@@ -78,14 +79,20 @@ function handleOf(device) {
 }
 
 /**
- * JavaScript would let a misspelt or misplaced argument pass, and the call would quietly do something else.
- * @type {(what: string, object: unknown, known: string[]) => void}
+ * @type {(what: string, object: unknown) => void}
  * @internal
  */
-export function expectKeys(what, object, known) {
-  const isPlain = Object.prototype.toString.call(object) === "[object Object]";
-  if (!isPlain) throw new TypeError(`${what} must be { ${known.join(", ")} }`);
-  const unknown = Object.keys(/** @type {object} */ (object)).find((key) => !known.includes(key));
+export function expectObject(what, object) {
+  if (Object.prototype.toString.call(object) !== "[object Object]") throw new TypeError(`${what} must be an object`);
+}
+
+/**
+ * JavaScript would let a misspelt or misplaced key pass, and the call would quietly do something else.
+ * @type {(what: string, object: object, known: string[]) => void}
+ */
+function expectKeys(what, object, known) {
+  expectObject(what, object);
+  const unknown = Object.keys(object).find((key) => !known.includes(key));
   if (unknown) throw new TypeError(`${what} cannot have "${unknown}", only ${known.join(", ")}`);
 }
 
@@ -118,40 +125,48 @@ function describeBuffer(what, usualDevice) {
   return BufferHandle.gpu(dtype, handleOf(device), buffer, allocationOf(buffer), buffer.size, offset ?? 0, count);
 }
 
-/** @param {Op | undefined} op */
-function describeOp(op) {
+/** @type {(op: Op | undefined, options: CallOptions) => { op?: string, scale?: number, wgsl?: string }} */
+function describeOp(op, options) {
   if (op === undefined || typeof op === "string") return { op };
   if (op && "scale" in op) {
     expectKeys("a scaled sum", op, ["scale"]);
+    if (options.scale != null) throw new TypeError("the scale is given twice");
     if (typeof op.scale === "number") return { op: "sum", scale: op.scale };
   } else if (op?.name && op.wgsl) return { op: op.name, wgsl: op.wgsl };
   throw new TypeError("an operation is a name, { scale }, or { name, wgsl }");
 }
 
-const CALL_KEYS = ["signal", "deadline", "wire", "algorithm", "channels", "counts", "receiveCounts"];
+/** @typedef {{ op?: Op, root?: number, peer?: number | null, tag?: number }} Arguments Those given by position. */
 
 /**
- * Bad arguments become a buffer that is refused. The call then takes its number all the same, so that the
- * next one cannot pass for it.
+ * Bad arguments become a buffer that is refused. The call then still takes its number, so that this rank's next
+ * call is never matched with the other ranks' present one.
  * @param {Buffers} buffers
  * @param {GPUDevice | undefined} device
  * @param {CallOptions} options
- * @param {{ op?: Op, root?: number | null, tag?: number }} more
- * @param {string[]} keys the options that the call has
- * @returns {{ call: [input: BufferHandle, output: BufferHandle | undefined, options: object], signal?: AbortSignal }}
+ * @param {Arguments} positional
+ * @param {string[]} [keys] for a call that has only these options
+ * @returns {{
+ *   call: [input: BufferHandle, output: BufferHandle | undefined, positional: object, options: object],
+ *   signal?: AbortSignal,
+ * }}
  * @internal
  */
-export function describeCall(buffers, device, options, more, keys = CALL_KEYS) {
+export function describeCall(buffers, device, options, positional, keys) {
   try {
-    expectKeys("the options", options, keys);
-    const [all, { signal }] = [{ ...options, ...more, ...describeOp(more.op) }, options];
+    if (keys) expectKeys("the options", options, keys);
+    else expectObject("the options", options);
+    const { signal } = options;
     if (signal !== undefined && !(signal instanceof AbortSignal)) throw new TypeError("a signal is an AbortSignal");
+    // The copy runs any getters here, where an exception is caught.
+    /** @type {[object, object]} */
+    const named = [{ ...positional, ...describeOp(positional.op, options) }, { ...options }];
     if (!(buffers instanceof Object && "input" in buffers)) {
-      return { call: [describeBuffer(buffers, device), undefined, all], signal };
+      return { call: [describeBuffer(buffers, device), undefined, ...named], signal };
     }
     expectKeys("a pair of buffers", buffers, ["input", "output"]);
-    return { call: [describeBuffer(buffers.input, device), describeBuffer(buffers.output, device), all], signal };
+    return { call: [describeBuffer(buffers.input, device), describeBuffer(buffers.output, device), ...named], signal };
   } catch (error) {
-    return { call: [BufferHandle.refused(/** @type {Error} */ (error).message), undefined, {}] };
+    return { call: [BufferHandle.refused(/** @type {Error} */ (error).message), undefined, {}, {}] };
   }
 }

@@ -1,5 +1,5 @@
 import { describeCall } from "./arguments.js";
-import { settle } from "./error.js";
+import { attempt, settle } from "./error.js";
 import { Group } from "./group.js";
 
 /** @import { Buffer, Buffers, CallOptions, Op } from "./arguments.js" */
@@ -45,6 +45,16 @@ export class Elastic {
   /** The all-reduces that the group has agreed on, counted on from its source's `steps`. */
   get steps() {
     return this.#handle.steps();
+  }
+
+  /**
+   * From now on, a member that keeps this one waiting for longer is dropped. `null` is no limit.
+   * @param {number | null} milliseconds
+   * @returns {void}
+   */
+  setDeadline(milliseconds) {
+    attempt(() => this.#handle.setDeadline(milliseconds));
+    this.#group = undefined;
   }
 
   /**

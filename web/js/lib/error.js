@@ -24,7 +24,28 @@ export class WebcclError extends Error {
 }
 
 /**
- * Awaits a promise of the WebAssembly module, which rejects with the arguments of a WebcclError.
+ * The WebAssembly module fails with the arguments of a WebcclError.
+ * @type {(error: unknown) => unknown}
+ */
+const translate = (error) => (Array.isArray(error) ? new WebcclError(error[0], error[1], error[2]) : error);
+
+/**
+ * Calls a function of the WebAssembly module that returns at once.
+ * @template T
+ * @param {() => T} work
+ * @returns {T}
+ * @internal
+ */
+export function attempt(work) {
+  try {
+    return work();
+  } catch (error) {
+    throw translate(error);
+  }
+}
+
+/**
+ * Awaits a promise of the WebAssembly module.
  * @template T
  * @param {Promise<T>} promise
  * @param {AbortSignal} [signal]
@@ -39,7 +60,7 @@ export async function settle(promise, signal, stop = () => {}) {
     return await promise;
   } catch (error) {
     signal?.throwIfAborted();
-    throw Array.isArray(error) ? new WebcclError(error[0], error[1], error[2]) : error;
+    throw translate(error);
   } finally {
     signal?.removeEventListener("abort", stop);
   }

@@ -1,7 +1,7 @@
 import { describeCall } from "./arguments.js";
-import { settle } from "./error.js";
+import { attempt, settle } from "./error.js";
 
-/** @import { Algorithm, Buffer, Buffers, CallOptions, Op } from "./arguments.js" */
+/** @import { Algorithm, Arguments, Buffer, Buffers, CallOptions, Op } from "./arguments.js" */
 
 /**
  * What one call did on this rank.
@@ -9,7 +9,7 @@ import { settle } from "./error.js";
  * @property {number} call
  * @property {Algorithm} algorithm
  * @property {number} channels
- * @property {number} arrangement Which ranks ran the algorithm, and which were leaves. In 0 all are alike.
+ * @property {number} arrangement In 0 every rank ran the algorithm, and in others some were leaves.
  * @property {number} steps
  * @property {number} segments
  * @property {number} bytesSent
@@ -47,6 +47,12 @@ export class Group {
     this.rank = handle.rank();
     /** @readonly */
     this.size = handle.size();
+    /**
+     * Each rank's number in the whole group, which is how errors name it.
+     * @readonly
+     * @type {readonly number[]}
+     */
+    this.members = handle.members();
     /**
      * The member at each rank.
      * @readonly
@@ -104,11 +110,11 @@ export class Group {
    * @param {string} collective
    * @param {Buffers} buffers
    * @param {CallOptions} options
-   * @param {{ op?: Op, root?: number | null, tag?: number }} more
+   * @param {Arguments} positional
    * @returns {Promise<Stats>}
    */
-  #call(collective, buffers, options, more = {}) {
-    const { call, signal } = describeCall(buffers, this.device, options, more);
+  #call(collective, buffers, options, positional = {}) {
+    const { call, signal } = describeCall(buffers, this.device, options, positional);
     const stop = () => this.abort(signal?.reason);
     if (signal?.aborted) stop();
     return settle(this.#handle.call(collective, ...call), signal, stop);
@@ -219,7 +225,7 @@ export class Group {
    * @returns {Promise<Stats>}
    */
   send(buffer, to, tag = 0, options = {}) {
-    return this.#call("send", buffer, options, { root: to, tag });
+    return this.#call("send", buffer, options, { peer: to, tag });
   }
 
   /**
@@ -231,7 +237,7 @@ export class Group {
    * @returns {Promise<Stats>}
    */
   receive(buffer, from, tag = 0, options = {}) {
-    return this.#call("receive", buffer, options, { root: from, tag });
+    return this.#call("receive", buffer, options, { peer: from, tag });
   }
 
   /**
@@ -243,6 +249,27 @@ export class Group {
   async split(colour, key = 0) {
     if (![colour, key].every(Number.isSafeInteger)) throw new TypeError("a colour and a key are integers");
     return new Group(await settle(this.#handle.split(colour, key)), this.device);
+  }
+
+  /**
+   * The sub-group of `ranks`, in that order. Only they call this, all with the same `name`, and nothing is sent.
+   * @param {string} name
+   * @param {readonly number[]} ranks
+   * @returns {Group}
+   */
+  subgroup(name, ranks) {
+    if (typeof name !== "string") throw new TypeError("a sub-group's name is a string");
+    const handle = attempt(() => this.#handle.subgroup(name, ranks));
+    return new Group(handle, this.device);
+  }
+
+  /**
+   * Sets the deadline of this object's calls that name none, and of its later sub-groups. `null` is no limit.
+   * @param {number | null} milliseconds
+   * @returns {void}
+   */
+  setDeadline(milliseconds) {
+    attempt(() => this.#handle.setDeadline(milliseconds));
   }
 
   /**

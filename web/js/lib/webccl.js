@@ -1,7 +1,7 @@
 // webccl for JavaScript. These files only describe buffers and calls to the WebAssembly module.
 
-import { expectKeys } from "./arguments.js";
-import init, { initSync, joinElastic as joinElasticHub, join as joinHub } from "./bindings.js";
+import { expectObject } from "./arguments.js";
+import init, { initSync, join as joinHub } from "./bindings.js";
 import { Elastic } from "./elastic.js";
 import { settle, WebcclError } from "./error.js";
 import { Group } from "./group.js";
@@ -24,6 +24,7 @@ export { Elastic, Group, WebcclError };
  * @property {GPUDevice} [device] The device of the GPUBuffers that calls will get.
  * @property {string} [name] What the other ranks see in their roster.
  * @property {number} [rank] By default the hub picks one.
+ * @property {number} [size] The size that the group must have.
  * @property {number} [deadline] The milliseconds that any one call may take. By default there is no limit.
  * @property {AbortSignal} [signal] Gives up joining. It has no effect once the group has formed.
  * @property {boolean} [insecure] Allows plain text beyond this machine.
@@ -40,8 +41,6 @@ export { Elastic, Group, WebcclError };
  * @property {number} [steps] The step that this rank's state is from. The group counts on from its source's.
  */
 
-const JOIN_KEYS = "device name rank deadline signal insecure kernels algorithm channels reproducible".split(" ");
-
 /** @type {Promise<unknown> | undefined} */
 let loading;
 
@@ -56,17 +55,17 @@ export function useModule(module) {
 }
 
 /**
- * @template T
- * @param {(url: string, options: object, stopped: Promise<unknown>) => Promise<T>} joinWith
+ * @param {boolean} isElastic
  * @param {string | URL | undefined} url
  * @param {JoinOptions} options
- * @returns {Promise<T>}
+ * @returns {Promise<any>} the module's handle
  */
-async function enter(joinWith, url = globalThis.location?.href, options) {
+async function enter(isElastic, url = globalThis.location?.href, options) {
+  expectObject("the options", options);
   if (url === undefined) {
     const { WEBCCL_URL, RANK } = Reflect.get(globalThis, "process")?.env ?? {};
     if (!WEBCCL_URL) throw new TypeError("outside a page, joining needs the hub's address, or `webccl run`");
-    return enter(joinWith, WEBCCL_URL, { rank: RANK ? Number(RANK) : undefined, ...options });
+    return enter(isElastic, WEBCCL_URL, { rank: RANK ? Number(RANK) : undefined, ...options });
   }
   loading ??= init().catch((error) => {
     loading = undefined;
@@ -80,7 +79,7 @@ async function enter(joinWith, url = globalThis.location?.href, options) {
   });
   // An adapter that is emulated on the CPU reduces more slowly than wasm SIMD does.
   const kernels = options.kernels ?? (options.device?.adapterInfo?.isFallbackAdapter ? "host" : undefined);
-  return settle(joinWith(String(url), { ...options, kernels }, stopped), options.signal, stop);
+  return settle(joinHub(String(url), isElastic, { ...options, kernels }, stopped), options.signal, stop);
 }
 
 /**
@@ -90,8 +89,7 @@ async function enter(joinWith, url = globalThis.location?.href, options) {
  * @returns {Promise<Group>}
  */
 export async function join(url, options = {}) {
-  expectKeys("the options", options, JOIN_KEYS);
-  return new Group(await enter(joinHub, url, options), options.device);
+  return new Group(await enter(false, url, options), options.device);
 }
 
 /**
@@ -101,6 +99,5 @@ export async function join(url, options = {}) {
  * @returns {Promise<Elastic>}
  */
 export async function joinElastic(url, options = {}) {
-  expectKeys("the options", options, [...JOIN_KEYS, "minSize", "source", "steps"]);
-  return new Elastic(await enter(joinElasticHub, url, options), options.device);
+  return new Elastic(await enter(true, url, options), options.device);
 }

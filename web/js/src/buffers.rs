@@ -9,7 +9,6 @@ use webccl_core::memory::{Buffer, Buffers, Copied, DeviceMemory, Fused, Memories
 use webccl_web::append;
 
 use crate::device::DeviceHandle;
-use crate::options::parse;
 
 /// A buffer, or why what the caller passed is none.
 #[wasm_bindgen]
@@ -33,7 +32,7 @@ struct Array {
 impl BufferHandle {
     /// The bytes of a typed array. `allocation` numbers its ArrayBuffer.
     pub fn array(dtype: &str, bytes: Uint8Array, allocation: f64) -> Self {
-        Self(parse("a type", dtype).and_then(|dtype: DType| {
+        Self(parse_dtype(dtype).and_then(|dtype| {
             let (start, len) = (u64::from(bytes.byte_offset()), u64::from(bytes.length()));
             if !len.is_multiple_of(dtype.size() as u64) {
                 return Err(format!("{len} bytes are not whole {dtype} elements"));
@@ -55,7 +54,7 @@ impl BufferHandle {
         offset: f64,
         count: Option<f64>,
     ) -> Self {
-        Self(parse("a type", dtype).and_then(|dtype: DType| {
+        Self(parse_dtype(dtype).and_then(|dtype| {
             if [offset, count.unwrap_or(0.0)].iter().any(|number| *number < 0.0 || number.fract() != 0.0) {
                 return Err("a GPU buffer's offset and count must be whole numbers of elements".into());
             }
@@ -79,6 +78,10 @@ impl BufferHandle {
     pub(crate) fn dtype(&self) -> Result<DType, String> {
         self.0.as_ref().map(|&(dtype, _)| dtype).map_err(String::clone)
     }
+}
+
+fn parse_dtype(name: &str) -> Result<DType, String> {
+    name.parse().map_err(|_| format!("{name:?} is not a type"))
 }
 
 impl Buffer for BufferHandle {

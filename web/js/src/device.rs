@@ -43,7 +43,7 @@ fn describe(error: JsValue) -> String {
 /// A millisecond, for `stages.js`, whose own timers would be slowed down in a hidden tab.
 #[wasm_bindgen]
 pub fn pause() -> Promise {
-    crate::promise(async {
+    crate::convert::promise(async {
         webccl_web::sleep(std::time::Duration::from_millis(1)).await;
         Ok(JsValue::UNDEFINED)
     })

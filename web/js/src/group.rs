@@ -1,11 +1,12 @@
-use js_sys::{Array, Promise};
+use js_sys::{Array, Object, Promise};
 use wasm_bindgen::prelude::*;
 use webccl_core::Error;
 use webccl_core::group::{Group, Recovered};
 use webccl_core::plan::Choices;
 
-use crate::buffers::CallBuffers;
-use crate::{BufferHandle, options, promise, to_js};
+use crate::buffers::{BufferHandle, CallBuffers};
+use crate::convert::{promise, thrown, to_js};
+use crate::options;
 
 /// What `group.js` wraps.
 #[wasm_bindgen]
@@ -24,6 +25,10 @@ impl GroupHandle {
 
     pub fn size(&self) -> usize {
         self.0.size()
+    }
+
+    pub fn members(&self) -> JsValue {
+        to_js(&self.0.members())
     }
 
     pub fn roster(&self) -> JsValue {
@@ -49,13 +54,19 @@ impl GroupHandle {
         collective: &str,
         mut input: BufferHandle,
         output: Option<BufferHandle>,
-        options: JsValue,
+        arguments: &Object,
+        options: &Object,
     ) -> Promise {
-        let pending = options::parse("a collective", collective).map(|collective| {
-            let request = options::request(collective, &mut input, options);
-            self.0.call(request, CallBuffers { input, output }).start()
-        });
-        promise(async { Ok(to_js(&pending.map_err(Error::Refused)?.await?.1)) })
+        let collective = collective.parse().expect("group.js names a collective");
+        let request = options::request(collective, &mut input, arguments, options);
+        let pending = self.0.call(request, CallBuffers { input, output }).start();
+        promise(async { Ok(to_js(&pending.await?.1)) })
+    }
+
+    #[wasm_bindgen(js_name = setDeadline)]
+    pub fn set_deadline(&mut self, milliseconds: JsValue) -> Result<(), JsValue> {
+        self.0.set_deadline(options::deadline(milliseconds).map_err(thrown)?);
+        Ok(())
     }
 
     pub fn routes(&self, collective: &str, algorithm: &str, channels: u8, arrangement: usize) -> JsValue {
@@ -69,6 +80,12 @@ impl GroupHandle {
     pub fn split(&self, colour: f64, key: f64) -> Promise {
         let group = self.0.clone();
         promise(async move { Ok(Self(group.split(colour as i64, key as i64).await?).into()) })
+    }
+
+    pub fn subgroup(&self, name: &str, ranks: JsValue) -> Result<Self, JsValue> {
+        let not_ranks = |_| Error::Refused("`ranks` must be a list of whole numbers".into());
+        let ranks = serde_wasm_bindgen::from_value::<Vec<_>>(ranks).map_err(not_ranks);
+        ranks.and_then(|ranks| self.0.subgroup(name, &ranks)).map(Self).map_err(thrown)
     }
 
     pub fn recover(&self) -> Promise {

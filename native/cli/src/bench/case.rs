@@ -100,6 +100,7 @@ impl<'g> Case<'g> {
             AllGather | Gather => (0..size).map(|rank| as_placed(share(rank), input(rank))).collect(),
             AllToAll => (0..size).map(|rank| (share(me).start, share(rank), input(rank))).collect(),
             Send | Receive => vec![as_placed(0..count, input((me + size - 1) % size))],
+            other => unreachable!("{other} has no benchmark"),
         };
         let (tensor, start) = self.output.as_mut().unwrap_or(&mut self.input);
         let (bytes, size) = (tensor.download(self.group).await?, element.0.size());

@@ -7,17 +7,21 @@
 """
 
 from ._arrays import Arrays
-from ._calls import Calls, Op, Options, Wire, Work
+from ._calls import Calls, Work
 from ._elastic import Elastic, Reduced
 from ._group import Group, Member, Waits
 from ._native import VERSION, Error, Stats
+from ._options import CustomOp, ElasticOptions, JoinOptions, Op, Options, Wire
 
 __all__ = [
     "Arrays",
     "Calls",
+    "CustomOp",
     "Elastic",
+    "ElasticOptions",
     "Error",
     "Group",
+    "JoinOptions",
     "Member",
     "Op",
     "Options",

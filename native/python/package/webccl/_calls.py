@@ -3,31 +3,16 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Generic, Literal, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import Generic, TypeAlias, TypeVar, Unpack
 
 from . import _native
 from ._arrays import Arrays, describe, describe_in_place, set_apart
 from ._native import Stats
+from ._options import Op, Options
 from ._staging import Copy, Loans, Staged, catch_up
 
-Op: TypeAlias = Literal["sum", "prod", "min", "max", "avg", "and", "or", "xor"]
-Wire: TypeAlias = Literal["exact", "bf16", "int8"]
 Counts: TypeAlias = Sequence[int] | None
 Result = TypeVar("Result")
-
-
-class Options(TypedDict, total=False):
-    """What any call takes besides its own arguments."""
-
-    algorithm: str | None
-    """Overrides the planner's choice, as do `channels`. All ranks must give the same."""
-    channels: int | None
-    deadline: float | None
-    """Seconds after which the group fails, with an error that names the late ranks."""
-    wire: Wire | None
-    """Lossy compression of floats in transit."""
-    scale: float | None
-    """Multiplies a sum of floats once, before it is rounded."""
 
 
 class Work:
@@ -76,7 +61,7 @@ def prepare(
     arguments: Mapping[str, object],
     loans: Loans | None = None,
 ) -> tuple[_native.Call, Staged]:
-    """Bad arguments make a call too: it must be counted, or this rank's next one could pass for it."""
+    """Bad arguments make a call too, so that this rank's next call is never matched with an earlier one."""
     staged: Staged = []
     try:
         sources = targets = None

@@ -2,10 +2,11 @@ from typing import NamedTuple, Self, Unpack
 
 from . import _native
 from ._arrays import Arrays, describe
-from ._calls import Op, Options, in_place_or, prepare
+from ._calls import in_place_or, prepare
 from ._closing import Closing, Membership, finish_leaving
 from ._group import Group, Member
 from ._native import Stats
+from ._options import ElasticOptions, Op, Options
 from ._staging import Staged, write_back
 
 
@@ -33,29 +34,31 @@ class Elastic(Closing):
         self._membership = Membership(native.group())
 
     @classmethod
-    def from_env(
-        cls, min_size: int = 1, *, name: str | None = None, source: bool = False, steps: int = 0
-    ) -> Self:
-        """Joins the elastic group that the environment names, or with nothing set, makes a group of one.
-
-        `source` names this founder the one whose state the group starts from. `steps` is the step that this
-        rank's state is from, and the group counts on from its source's.
-        """
+    def from_env(cls, min_size: int = 1, **options: Unpack[ElasticOptions]) -> Self:
+        """Joins the elastic group that the environment names, or with nothing set, makes a group of one."""
         finish_leaving()
-        return cls(_native.join_elastic(None, name, min_size, source, steps))
+        return cls(_native.join_elastic(None, {"min_size": min_size, **options}))
 
     @classmethod
-    def join(
-        cls, url: str, min_size: int = 1, *, name: str | None = None, source: bool = False, steps: int = 0
-    ) -> Self:
+    def join(cls, url: str, min_size: int = 1, **options: Unpack[ElasticOptions]) -> Self:
         """As `from_env`, for the hub at `url`. A newcomer should call `sync` at once."""
         finish_leaving()
-        return cls(_native.join_elastic(url, name, min_size, source, steps))
+        return cls(_native.join_elastic(url, {"min_size": min_size, **options}))
 
     @property
     def group(self) -> Group:
         """The present membership, for its ranks and for ordinary calls, which are not retried."""
         return Group(self._native.group())
+
+    @property
+    def rank(self) -> int:
+        """This member's number in the present membership."""
+        return self.group.rank
+
+    @property
+    def size(self) -> int:
+        """The number of members at present."""
+        return self.group.size
 
     @property
     def steps(self) -> int:

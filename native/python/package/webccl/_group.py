@@ -1,11 +1,12 @@
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, Unpack
 
 from . import _native
 from ._arrays import Arrays
 from ._calls import Calls, Work, prepare
 from ._closing import Closing, Membership, finish_leaving
 from ._native import Stats
+from ._options import JoinOptions
 from ._staging import Loans, catch_up, write_back
 
 
@@ -44,23 +45,28 @@ class Group(Calls[Stats], Closing):
         self.background = _Background(native, self._place)
 
     @classmethod
-    def from_env(cls, *, name: str | None = None) -> Self:
+    def from_env(cls, **options: Unpack[JoinOptions]) -> Self:
         """Joins the group that the environment names, or with nothing set, makes a group of one."""
         finish_leaving()
-        native = _native.join(None, name)
+        native = _native.join(None, options)
         return cls(native, Membership(native))
 
     @classmethod
-    def join(cls, url: str, *, name: str | None = None) -> Self:
+    def join(cls, url: str, **options: Unpack[JoinOptions]) -> Self:
         """Joins the group of the hub at `url`, as any free rank."""
         finish_leaving()
-        native = _native.join(url, name)
+        native = _native.join(url, options)
         return cls(native, Membership(native))
 
     @property
     def roster(self) -> list[Member]:
         """Who each rank is."""
         return [Member(*member) for member in self._native.roster()]
+
+    @property
+    def algorithm(self) -> str | None:
+        """The algorithm that some rank has forced for the whole group."""
+        return self._native.algorithm()
 
     @property
     def links(self) -> list[str | None]:
@@ -73,7 +79,7 @@ class Group(Calls[Stats], Closing):
         return [Waits(*waits) for waits in self._native.waits()]
 
     def set_deadline(self, seconds: float | None) -> None:
-        """The deadline of this handle's calls that name none. `None` goes back to `WEBCCL_DEADLINE`."""
+        """The deadline of this handle's calls that name none. `None` goes back to that of joining."""
         self._native.set_deadline(seconds)
 
     def split(self, colour: int, key: int = 0) -> "Group":

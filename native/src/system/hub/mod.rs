@@ -35,6 +35,16 @@ use crate::{Error, Rank, Rendezvous, Result};
 const LINGER: u32 = 4;
 
 /// The server at which a group's ranks meet. It runs on a thread of its own until it is dropped.
+///
+/// ```
+/// use webccl::{Group, Hub, HubSettings};
+///
+/// # pollster::block_on(async {
+/// let hub = Hub::start(HubSettings::new(1))?;
+/// let group = Group::join(&hub.url()).await?; // other processes and tabs join by the same URL
+/// group.close().await
+/// # }).unwrap();
+/// ```
 pub struct Hub {
     server: Arc<Server>,
     running: Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,

@@ -7,6 +7,17 @@ use crate::Result;
 use crate::system::launchers;
 
 /// How a hub runs.
+///
+/// ```
+/// use webccl::{Hub, HubSettings};
+///
+/// let mut settings = HubSettings::new(4);
+/// settings.reserved = 2; // tabs get ranks 2 and 3
+/// settings.allowed_origins.push("http://localhost:5173".into());
+/// let hub = Hub::start(settings)?;
+/// println!("join at {}", hub.url());
+/// # Ok::<(), webccl::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct HubSettings {

@@ -80,7 +80,7 @@ class Backend(c10d.Backend):
 
     def set_timeout(self, timeout: timedelta) -> None:
         self.timeout = timeout
-        self.group.set_deadline(timeout.total_seconds())
+        self.group.set_deadline(timeout.total_seconds() or None)
 
     def _calls(self, opts: Any) -> webccl.Calls[Any]:
         return self.group.background if opts.asyncOp else self.group

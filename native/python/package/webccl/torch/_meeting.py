@@ -45,40 +45,41 @@ def create_backend(options: Any, _: object) -> Backend:
 
 
 def _meet(store: dist.Store, rank: int, size: int, seconds: float) -> _native.Group:
-    """Rank 0 hosts the hub. Anyone can read the store, so it gets the address and never the token."""
+    """Rank 0 runs the hub. Anyone can read the store, so it gets the address and never the token."""
     if rank > 0:
         store.set(f"machine/{rank}", _native.machine())
-        [invitation] = _take(store, {0: f"hub/{rank}"}, seconds)
-        if invitation.startswith(_NO_HUB):
-            raise _setup_error(invitation)
-        address, job = invitation.split()
-        return _native.visit(address, job, rank, size, seconds)
+        [answer] = _take(store, {0: f"hub/{rank}"}, seconds)
+        if answer.startswith(_NO_HUB):
+            raise _setup_error(answer)
+        address, job = answer.split()
+        return _native.join_at(address, job, rank, size, seconds)
 
-    guests, job = range(1, size), uuid.uuid4().hex
-    machines = _take(store, {guest: f"machine/{guest}" for guest in guests}, seconds)
+    others, job = range(1, size), uuid.uuid4().hex
+    machines = _take(store, {other: f"machine/{other}" for other in others}, seconds)
     is_spread = any(machine != _native.machine() for machine in machines)
 
-    uninvited = [f"hub/{guest}" for guest in guests]
+    unanswered = [f"hub/{other}" for other in others]
 
     def publish(address: str) -> None:
-        while uninvited:
-            store.set(uninvited.pop(), f"{address} {job}")
+        while unanswered:
+            store.set(unanswered.pop(), f"{address} {job}")
 
     try:
-        return _native.host(_own_name(store) if is_spread else "127.0.0.1", job, size, seconds, publish)
+        host_name = _own_name(store) if is_spread else "127.0.0.1"
+        return _native.join_with_hub(host_name, job, size, seconds, publish)
     except Exception as error:
-        for key in uninvited:
+        for key in unanswered:
             store.set(key, f"{_NO_HUB}{error}")
         # The store may live in this process, which is about to end.
         end = time.monotonic() + 1
-        while time.monotonic() < end and any(store.check([key]) for key in uninvited):
+        while time.monotonic() < end and any(store.check([key]) for key in unanswered):
             time.sleep(0.01)
         raise
 
 
 def _setup_error(message: str) -> _native.Error:
     error = _native.Error(message)
-    error.kind = "Setup"
+    error.kind, error.rank = "Setup", None
     return error
 
 
