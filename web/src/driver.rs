@@ -30,7 +30,7 @@ use crate::pause::Pause;
 use crate::socket::{Dialler, Socket};
 
 /// How long a rank's address may stay silent before the next route is tried.
-const RANK_PATIENCE: Duration = Duration::from_secs(3);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A socket has no event for having drained. After a call has moved it is polled this often at once, and then
 /// every millisecond.
@@ -45,9 +45,10 @@ thread_local! {
 }
 
 /// A rank in a tab, a worker or a JavaScript runtime.
-pub struct Driver(SendWrapper<Rc<Shared>>);
+pub struct Driver(SendWrapper<Rc<Inner>>);
 
-struct Shared {
+/// What the driver and its tasks share.
+struct Inner {
     state: RefCell<State>,
     hub: Option<(Address, Dialler)>,
     /// Asks for another turn.
@@ -82,9 +83,10 @@ impl Drop for Task {
     }
 }
 
-struct Bell(SendWrapper<Inbox>);
+/// Asks `serve_wakeups` for a turn. Requests that pile up count as one.
+struct TurnWaker(SendWrapper<Inbox>);
 
-impl Wake for Bell {
+impl Wake for TurnWaker {
     fn wake(self: Arc<Self>) {
         if self.0.is_empty() {
             self.0.put(JsValue::NULL);
@@ -125,12 +127,12 @@ impl Driver {
             own_task: None,
             link_tasks: Vec::new(),
         };
-        let rings = Inbox::default();
-        let waker = Waker::from(Arc::new(Bell(SendWrapper::new(rings.clone()))));
+        let wakeups = Inbox::default();
+        let waker = Waker::from(Arc::new(TurnWaker(SendWrapper::new(wakeups.clone()))));
         state.node.share_order(ORDER.with(Arc::clone), waker.clone());
-        let shared = Rc::new(Shared { state: RefCell::new(state), hub, waker });
-        shared.state.borrow_mut().own_task = Some(Task::spawn(Box::pin(shared.clone().run(joining, rings))));
-        Ok(Self(SendWrapper::new(shared)))
+        let inner = Rc::new(Inner { state: RefCell::new(state), hub, waker });
+        inner.state.borrow_mut().own_task = Some(Task::spawn(Box::pin(inner.clone().run(joining, wakeups))));
+        Ok(Self(SendWrapper::new(inner)))
     }
 }
 
@@ -166,7 +168,7 @@ impl Drop for Driver {
     }
 }
 
-impl Shared {
+impl Inner {
     /// Gives the node an event, then does all that can be done without waiting.
     fn turn(
         self: &Rc<Self>,
@@ -214,7 +216,7 @@ impl Shared {
     }
 
     /// Once the hub has said its last, the clock stops, so that it cannot keep a runtime from exiting.
-    async fn run(self: Rc<Self>, joining: Joining, rings: Inbox) {
+    async fn run(self: Rc<Self>, joining: Joining, wakeups: Inbox) {
         let (awake, keeper) = (Awake::hold(), Keeper::get().await);
         let talk = async {
             self.talk_to_hub(joining, keeper.as_ref()).await;
@@ -227,15 +229,15 @@ impl Shared {
                 self.turn(None, &mut |node, _| node.tick());
             }
         };
-        futures::future::select(pin!(talk), pin!(join(keep_time, self.answer_bell(&rings)))).await;
+        futures::future::select(pin!(talk), pin!(join(keep_time, self.serve_wakeups(&wakeups)))).await;
         drop((awake, keeper));
-        self.answer_bell(&rings).await
+        self.serve_wakeups(&wakeups).await
     }
 
-    async fn answer_bell(self: &Rc<Self>, rings: &Inbox) {
+    async fn serve_wakeups(self: &Rc<Self>, wakeups: &Inbox) {
         let mut pause = None;
         loop {
-            rings.next().await;
+            wakeups.next().await;
             let State { polls, waits_for_socket, .. } = *self.state.borrow();
             if waits_for_socket {
                 match pause.get_or_insert_with(Pause::new) {
@@ -279,9 +281,9 @@ impl Shared {
     async fn serve_link(self: Rc<Self>, link: LinkId, route: Route, url: Option<String>) {
         let Some((hub, dialler)) = &self.hub else { return };
         let dial = async {
-            let patience = if url.is_some() { RANK_PATIENCE } else { handshake::TIMEOUT };
+            let timeout = if url.is_some() { CONNECT_TIMEOUT } else { handshake::TIMEOUT };
             let address = url.map_or(Ok(hub.clone()), |url| url.parse())?;
-            let dialled = dialler.dial(&address, Purpose::Link(link), patience, None).await;
+            let dialled = dialler.dial(&address, Purpose::Link(link), timeout, None).await;
             dialled.map_err(|cause| format!("{}: {cause}", address.authority()))
         };
         let socket = match dial.await {

@@ -29,15 +29,15 @@ pub enum Socket {
 }
 
 impl Dialler {
-    /// Opens a socket within `patience`, and proves the token. A control socket goes to the keeper, if there is one.
+    /// Opens a socket within `timeout`, and proves the token. A control socket goes to the keeper, if there is one.
     pub async fn dial(
         &self,
         address: &Address,
         mut purpose: Purpose,
-        patience: Duration,
+        timeout: Duration,
         keeper: Option<&Rc<Keeper>>,
     ) -> Result<Rc<Socket>, String> {
-        if !address.is_tls && !is_loopback(&address.host) && !self.insecure {
+        if !address.is_tls && !is_loopback(&address.hostname) && !self.insecure {
             return Err(address.plain_text_refusal());
         }
         let (mut nonce, no_randomness) = ([0; 16], |_| "the browser has no source of randomness");
@@ -53,7 +53,7 @@ impl Dialler {
             )?,
         };
         // A browser hides why a socket failed.
-        if within(patience, socket.inbox().next()).await?.is_undefined() {
+        if within(timeout, socket.inbox().next()).await?.is_undefined() {
             let certificate = if address.is_tls { ", its certificate is not trusted" } else { "" };
             return Err(format!(
                 "nothing listens there{certificate}, or it does not allow this page's origin"
@@ -66,12 +66,12 @@ impl Dialler {
 }
 
 /// Counts ticks, so that the time for which this thread is blocked does not count against the other end.
-async fn within<T>(patience: Duration, work: impl Future<Output = T>) -> Result<T, String> {
+async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T, String> {
     let expiry = pin!(async {
-        for _ in 0..patience.as_millis() as u32 / TICK.as_millis() as u32 {
+        for _ in 0..timeout.as_millis() as u32 / TICK.as_millis() as u32 {
             sleep(TICK).await;
         }
-        Err(format!("no answer in {patience:?}"))
+        Err(format!("no answer in {timeout:?}"))
     });
     select(pin!(async { Ok(work.await) }), expiry).await.factor_first().0
 }

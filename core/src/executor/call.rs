@@ -288,16 +288,40 @@ impl Call {
         Ok(())
     }
 
-    /// Lets `read` put the `missing` part of a frame's payload into the output, if storing it there is the
+    /// Takes a frame whose first `placed` bytes of payload lie in the output already.
+    pub fn receive_in_place(
+        &mut self,
+        from: Rank,
+        header: &Header,
+        placed: usize,
+        rest: &[u8],
+        resources: &mut Resources,
+        turn: &mut Turn<impl Links>,
+    ) -> Result<(), Fault> {
+        self.note_progress();
+        let Some((pass, value)) = self.accept(from, header, placed + rest.len(), &mut resources.flow)? else {
+            return Ok(());
+        };
+        self.passes[pass].cells[value].location = match rest {
+            [] => Location::Caller { memory: self.plan.outputs.start },
+            _ => Location::PartlyStored { placed, rest: resources.pool.copy(rest) },
+        };
+        self.with_context(resources, turn, |passes, plan, memories, context| {
+            passes[pass].run(plan, plan.program.values[value].lane, None, memories, context)
+        })?;
+        Ok(())
+    }
+
+    /// Gives `read` the place in the output for the `missing` part of a frame's payload, if storing it there is the
     /// very next thing that its lane would do.
-    pub fn land<L: Links>(
+    pub fn read_into<T>(
         &mut self,
         from: Rank,
         header: &Header,
         missing: Range<usize>,
-        turn: &mut Turn<L>,
-        read: impl FnOnce(&mut L, &mut [u8]) -> usize,
-    ) -> Option<()> {
+        turn: &mut Turn<impl Links>,
+        read: impl FnOnce(&mut [u8]) -> T,
+    ) -> Option<T> {
         let (plan, pass) = (&self.plan, header.segment.checked_sub(self.retired())?);
         let (pass, &value) = (
             self.passes.get_mut(pass as usize)?,
@@ -305,21 +329,16 @@ impl Call {
         );
         let (piece, dtype) = (plan.piece(value, header.segment), plan.signature.dtype);
         let is_due = header.form == Form::Final as u8 && pass.waits_to_store(plan, value);
-        let landed = &mut pass.cells[value].landed;
         let is_sound = header.signature() == Some(plan.signature)
             && missing.end == plan.bytes(piece, Encoding::Raw)
             && dtype != DType::Bool;
-        if !is_due || !is_sound || (landed.start < landed.end && landed.end != missing.start) {
+        if !is_due || !is_sound {
             return None;
         }
         let mut memories = Memories::new();
         plan.lend(buffers(&mut self.owned, self.progress.id, &mut turn.lent)?, &mut memories).ok()?;
         let MemoryKind::Exclusive(output) = &mut memories[plan.outputs.start].kind else { return None };
-        let target =
-            output[piece.starts[Side::Output as usize] as usize * dtype.size()..].get_mut(missing.clone())?;
-        let end = missing.start + read(turn.links, target);
-        *landed = if landed.start < landed.end { landed.start } else { missing.start }..end;
-        Some(())
+        output[piece.starts[Side::Output as usize] as usize * dtype.size()..].get_mut(missing).map(read)
     }
 
     /// Checks a frame against the call. For data, returns the pass and the value that it brings, which the caller must give

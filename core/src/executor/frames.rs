@@ -1,5 +1,7 @@
 //! Takes each frame to its call, or keeps it until the call or its segment is there.
 
+use std::ops::Range;
+
 use super::call::Hold;
 use super::fault::Fault;
 use super::lifecycle::Executor;
@@ -61,17 +63,41 @@ impl Executor {
         Ok(())
     }
 
-    /// See [`Node::land`](crate::Node::land).
-    pub fn land<L: Links>(
+    /// See [`Node::read_into`](crate::Node::read_into).
+    pub fn read_into<T>(
         &mut self,
         from: Rank,
-        start: &[u8],
-        len: usize,
-        turn: &mut Turn<L>,
-        read: impl FnOnce(&mut L, &mut [u8]) -> usize,
-    ) -> Option<()> {
-        let (header, payload) = Header::split(start)?;
-        let missing = payload.len()..len.checked_sub(size_of::<Header>())?;
-        self.queue.calls.get_mut(&header.key(from)?)?.land(from, &header, missing, turn, read)
+        header: &[u8],
+        missing: Range<usize>,
+        turn: &mut Turn<impl Links>,
+        read: impl FnOnce(&mut [u8]) -> T,
+    ) -> Option<T> {
+        let (header, _) = Header::split(header)?;
+        self.queue.calls.get_mut(&header.key(from)?)?.read_into(from, &header, missing, turn, read)
+    }
+
+    /// See [`Node::receive_in_place`](crate::Node::receive_in_place).
+    pub fn receive_in_place(
+        &mut self,
+        from: Rank,
+        header: &[u8],
+        placed: usize,
+        rest: &[u8],
+        turn: &mut Turn<impl Links>,
+    ) -> Result<(), Fault> {
+        let nonsense = |what| Fault::Nonsense(from, what);
+        let (header, _) = Header::split(header).ok_or(nonsense("a frame without a header"))?;
+        let (kind, key) =
+            Kind::from_repr(header.kind).zip(header.key(from)).ok_or(nonsense("an unknown kind of frame"))?;
+        let len = placed + rest.len();
+        self.resources.flow.receive(from, &header, kind, len)?;
+        let call = self.queue.calls.get_mut(&key).filter(|call| call.has_opened(header.segment));
+        let call = call.ok_or(nonsense("a frame for a finished call"))?;
+        let meter = &mut self.resources.flow.meter;
+        if meter.is_watching() {
+            meter.arrived(from, header.sent_at, key.number(), len);
+        }
+        self.queue.agenda.wake(call);
+        call.receive_in_place(from, &header, placed, rest, &mut self.resources, turn)
     }
 }

@@ -36,7 +36,6 @@ impl Pass {
             form,
             contributions: 1,
             download: Vec::new(),
-            landed: 0..0,
             uses: value.uses,
         }));
         Self { segment, cells, cursors: SmallVec::from_elem(Cursor::default(), plan.program.lanes.len()) }

@@ -143,6 +143,12 @@ impl<'m> Step<'_, '_, 'm> {
     }
 
     fn store(&mut self, value: ValueId, output: usize) -> Result<bool, Fault> {
+        if let Location::PartlyStored { placed, rest } = &self.values.cells[value].location {
+            let offset = self.values.read().offset(Side::Output) + *placed as u64;
+            self.values.memories[output].write(offset, rest)?;
+            let pool = &mut self.context.resources.pool;
+            self.values.location(value).move_to(Location::Caller { memory: output }, pool);
+        }
         if self.values.location(value).memory() == Some(output) {
             return Ok(self.used(value));
         }
@@ -158,11 +164,8 @@ impl<'m> Step<'_, '_, 'm> {
             let job = Job { store: Some((device, offset)), ..job };
             return Ok(self.context.submit(&job, device, self.done)? && self.used(value));
         }
-        let landed = std::mem::take(&mut self.values.cells[value].landed);
         let (memory, values) = self.values.write(output);
-        let bytes = values.bytes(value).unwrap_or_default();
-        memory.write(offset, &bytes[..landed.start])?;
-        memory.write(offset + landed.end as u64, &bytes[landed.end..])?;
+        memory.write(offset, values.bytes(value).unwrap_or_default())?;
         if memory.slice().is_some() && self.values.location(value).memory().is_none() {
             // From here on it is read from the output.
             let pool = &mut self.context.resources.pool;

@@ -1,7 +1,6 @@
 //! Where a program's values lie, while one segment goes through it.
 
 use std::mem::replace;
-use std::ops::Range;
 
 use super::pool::Pool;
 use crate::arithmetic::Encoding;
@@ -21,6 +20,9 @@ pub enum Location {
     Caller { memory: usize },
     /// In a buffer of the pool. It may be in a caller's memory too, if that is no slice.
     Copy { bytes: Vec<u8>, memory: Option<usize> },
+    /// Its first `placed` bytes were read straight into the first output, and the `rest` came while that was not lent.
+    /// Its lane's next instruction is the store that completes it.
+    PartlyStored { placed: usize, rest: Vec<u8> },
     /// A device has taken all of the job that will make a copy.
     Downloading { memory: Option<usize> },
     /// It has no bytes, or they are not needed again.
@@ -33,7 +35,7 @@ impl Location {
         match *self {
             Self::Caller { memory } => Some(memory),
             Self::Copy { memory, .. } | Self::Downloading { memory, .. } => memory,
-            Self::Awaited | Self::Frame | Self::Nowhere => None,
+            Self::Awaited | Self::Frame | Self::PartlyStored { .. } | Self::Nowhere => None,
         }
     }
 
@@ -52,7 +54,7 @@ impl Location {
 
     /// Moves the value, and returns the copy that it had to the pool.
     pub fn move_to(&mut self, location: Self, pool: &mut Pool) {
-        if let Self::Copy { bytes, .. } = replace(self, location) {
+        if let Self::Copy { bytes, .. } | Self::PartlyStored { rest: bytes, .. } = replace(self, location) {
             pool.recycle(bytes);
         }
     }
@@ -66,8 +68,6 @@ pub struct Cell {
     pub contributions: u32,
     /// The parts of a download that have come. The first can come before the device has taken the last.
     pub download: Vec<u8>,
-    /// Bytes that were read straight into the first output, and so are not in the frame.
-    pub landed: Range<usize>,
     /// The instructions that have yet to use it.
     pub uses: u32,
 }
@@ -154,7 +154,7 @@ impl<'s, 'm> Reader<'s, 'm> {
     /// The value's bytes, if they are on the host in one piece.
     pub fn bytes(self, value: ValueId) -> Option<&'s [u8]> {
         match &self.cells[value].location {
-            Location::Awaited | Location::Downloading { .. } => None,
+            Location::Awaited | Location::PartlyStored { .. } | Location::Downloading { .. } => None,
             _ if self.piece.len == 0 => Some(&[]),
             Location::Frame => self.arrival,
             Location::Copy { bytes, .. } => Some(bytes),

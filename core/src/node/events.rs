@@ -1,5 +1,7 @@
 //! What a driver feeds a node, and what it asks of it.
 
+use std::ops::Range;
+
 use super::action::Action;
 use super::epoch::Health;
 use super::membership::{HubConnection, Stage};
@@ -19,19 +21,37 @@ impl Node {
         }
     }
 
-    /// Offers to put the rest of a frame of `len` bytes, of which `start` has come, straight into the
-    /// caller's output. If that is where it belongs, `read` gets the place, and returns how much it put
-    /// there. The whole frame is then received as usual, with anything in place of those bytes.
-    pub fn land<L: Links>(
+    /// The first step of receiving a frame in place, which saves a copy. `missing` is the part of its payload that has not
+    /// been placed yet. If the payload belongs in the caller's output, `read` gets the place for that part, and fills it
+    /// from its start as far as it can. Otherwise this returns `None`. Call it for each piece that comes.
+    pub fn read_into<T>(
         &mut self,
         from: Rank,
-        start: &[u8],
-        len: usize,
-        turn: &mut Turn<L>,
-        read: impl FnOnce(&mut L, &mut [u8]) -> usize,
+        header: &[u8],
+        missing: Range<usize>,
+        turn: &mut Turn<impl Links>,
+        read: impl FnOnce(&mut [u8]) -> T,
+    ) -> Option<T> {
+        if !self.epoch.is_running() {
+            return None;
+        }
+        self.epoch.executor.read_into(from, header, missing, turn, read)
+    }
+
+    /// The second step, instead of [`Node::receive`]: the first `placed` bytes of the payload lie in the output.
+    /// `rest` is empty, unless [`Node::read_into`] had no place for the last pieces because the buffer was not lent.
+    pub fn receive_in_place(
+        &mut self,
+        from: Rank,
+        header: &[u8],
+        placed: usize,
+        rest: &[u8],
+        turn: &mut Turn<impl Links>,
     ) {
-        if self.epoch.is_running() {
-            self.epoch.executor.land(from, start, len, turn, read);
+        if self.epoch.is_running()
+            && let Err(fault) = self.epoch.executor.receive_in_place(from, header, placed, rest, turn)
+        {
+            self.change(|epoch, membership| epoch.on_fault(fault, membership));
         }
     }
 

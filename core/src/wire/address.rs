@@ -3,30 +3,33 @@
 use std::fmt;
 use std::str::FromStr;
 
+use http::Uri;
+
 /// Where something listens. It never holds a token.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     /// Whether it is `https` or `wss`.
     pub is_tls: bool,
     /// A name or an IP address, without brackets.
-    pub host: String,
+    pub hostname: String,
     /// The port, also where the URL leaves it out.
     pub port: u16,
     /// The folder, from its first slash to its last.
     pub path: String,
 }
 
-/// Whether the host of a URL can only mean this machine, whatever a name server says.
-pub fn is_loopback(host: &str) -> bool {
-    host == "localhost"
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+/// Whether the hostname of a URL can only mean this machine, whatever a name server says.
+pub fn is_loopback(hostname: &str) -> bool {
+    hostname == "localhost"
+        || hostname.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 
 impl Address {
-    /// `host:port`, as a browser writes it.
+    /// `hostname:port`, as a browser writes it.
     pub fn authority(&self) -> String {
-        let host = if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() };
-        if self.port == usual_port(self.is_tls) { host } else { format!("{host}:{}", self.port) }
+        let name =
+            if self.hostname.contains(':') { format!("[{}]", self.hostname) } else { self.hostname.clone() };
+        if self.port == usual_port(self.is_tls) { name } else { format!("{name}:{}", self.port) }
     }
 
     /// The origin of the pages that are served there.
@@ -43,7 +46,7 @@ impl Address {
     pub fn plain_text_refusal(&self) -> String {
         format!(
             "{} is not a loopback address, and plain text stays on this machine; use https, or the insecure setting",
-            self.host
+            self.hostname
         )
     }
 }
@@ -59,28 +62,28 @@ impl FromStr for Address {
     fn from_str(url: &str) -> Result<Self, String> {
         let url = url.split(['#', '?']).next().unwrap_or_default();
         let parse = || {
-            let (scheme, rest) = url.split_once("://")?;
-            let is_tls = match scheme {
+            let uri: Uri = url.parse().ok().filter(|_| url.is_ascii())?;
+            let is_tls = match uri.scheme_str()? {
                 "http" | "ws" => false,
                 "https" | "wss" => true,
                 _ => return None,
             };
-            let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-            let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
-                Some((host, port)) => (host, port.parse().ok()?),
-                None => (authority, usual_port(is_tls)),
+            let (authority, name) = (uri.authority()?, uri.host()?);
+            // Whatever else is in the authority must be a port. A user's name is not allowed.
+            let port = match authority.as_str().strip_prefix(name)? {
+                "" => usual_port(is_tls),
+                rest => rest.strip_prefix(':')?.parse().ok()?,
             };
-            let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-            let is_fit = |byte: u8| {
-                byte.is_ascii_alphanumeric()
-                    || b"-._".contains(&byte)
-                    || (byte == b':' && bracketed.is_some())
-            };
-            let host = bracketed.unwrap_or(host).to_ascii_lowercase();
-            let (folder, last) = path.rsplit_once('/').unwrap_or_default();
-            let folder = if last.is_empty() || last.contains('.') { folder } else { path };
-            (!host.is_empty() && host.bytes().all(is_fit) && path.bytes().all(|byte| byte.is_ascii_graphic()))
-                .then(|| Self { is_tls, host, port, path: format!("{folder}/") })
+            let hostname = name.strip_prefix('[').and_then(|ip| ip.strip_suffix(']')).unwrap_or(name);
+            let is_fit = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte);
+            let (folder, last) = uri.path().rsplit_once('/').unwrap_or_default();
+            let folder = if last.is_empty() || last.contains('.') { folder } else { uri.path() };
+            (!hostname.is_empty() && hostname.bytes().all(is_fit)).then(|| Self {
+                is_tls,
+                hostname: hostname.to_ascii_lowercase(),
+                port,
+                path: format!("{folder}/"),
+            })
         };
         parse().ok_or_else(|| format!("the address {url:?} is not like https://HOST:PORT/"))
     }
@@ -106,6 +109,14 @@ mod tests {
             ("https://hub.example/team/index.html?a=b/c#token", "wss://hub.example/team/ws"),
         ] {
             assert_eq!(url.parse::<Address>().unwrap().socket(), socket);
+        }
+        for url in
+            ["http://hub:", "http://hub:65536", "http://a@a", "http://a:1@a", "http://a,b", "http://hub/é"]
+        {
+            assert_eq!(
+                url.parse::<Address>().unwrap_err(),
+                format!("the address {url:?} is not like https://HOST:PORT/")
+            );
         }
         for url in ["hub:80#token", "ftp://hub", "http://", "http://::1:80", "http://a@b", "http://hub/a b"] {
             assert!(!url.parse::<Address>().unwrap_err().contains("token"));

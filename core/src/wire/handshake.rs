@@ -71,10 +71,10 @@ pub struct Credentials {
 pub enum Purpose {
     /// To be a rank's control socket.
     Join(Joining),
-    /// To be the link between two ranks: directly, or through the hub, which joins both ends.
+    /// To carry a link's frames as its messages: from a tab to a rank, or through the hub, which joins both ends.
     Link(LinkId),
-    /// To be a link within one machine. The dialler then offers shared memory, and gets a yes or a no.
-    LocalLink(LinkId),
+    /// To set up a link between native ranks, by the transport of this name.
+    Transport(LinkId, String),
 }
 
 /// Names one end of a link. Each epoch has its own links, so no frame outlives one.

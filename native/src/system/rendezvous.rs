@@ -49,7 +49,7 @@ impl Rendezvous {
     /// For the other ranks: the hub at what [`Rendezvous::address`] gave rank 0.
     pub fn at(address: &str, job: &str) -> Result<Self> {
         let address: Address = address.parse().map_err(Error::Setup)?;
-        let token = token::find(means_this_machine(&address.host))?;
+        let token = token::find(means_this_machine(&address.hostname))?;
         Ok(Self {
             address,
             credentials: Credentials { token, job: Some(job.into()) },
@@ -79,10 +79,10 @@ impl Rendezvous {
     }
 
     pub(crate) fn with_hub(mut self, size: usize) -> Result<Self> {
-        let Address { host, port, is_tls, .. } = &self.address;
+        let Address { hostname, port, is_tls, .. } = &self.address;
         let mut settings = HubSettings::from_env(size)?;
         settings.insecure = !is_tls;
-        settings.listen = format!("{}:{port}", bracketed(host));
+        settings.listen = format!("{}:{port}", bracketed(hostname));
         let hub = Hub::launch(settings, Some(&self))?;
         self.address.port = hub.port();
         Ok(Self { hub: Some(Arc::new(hub)), ..self })

@@ -27,6 +27,12 @@ fn read(stream: &[u8], step: usize) -> std::result::Result<(), String> {
             assert!(message.len() <= 1000);
         }
         assert!(reader.partial().is_none_or(|(start, len)| start.len() < len));
+        if step.is_multiple_of(3)
+            && let Some((start @ [_, ..], len)) = reader.partial()
+        {
+            let unread = len - reader.diverted() - start.len();
+            reader.divert(1, unread / 2);
+        }
         reader.shrink();
     }
     Ok(())

@@ -10,7 +10,7 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use webccl_core::arithmetic::{DType, Op};
 use webccl_core::membership::{Hub, HubConfig, Seat};
 use webccl_core::memory::Untyped;
-use webccl_core::wire::{Joining, decode, encode};
+use webccl_core::wire::{HEADER_LEN, Joining, decode, encode};
 use webccl_core::{Action, Collective, Links, Node, Rank, Request, Team, Turn};
 
 pub struct Group {
@@ -94,10 +94,14 @@ impl Group {
         let mut turn =
             Turn { links: &mut Queue(node.rank(), &mut self.frames), lent: None, waker: Waker::noop() };
         if let Some((from, frame)) = frame {
-            node.land(from, &frame[..frame.len().saturating_sub(1)], frame.len(), &mut turn, |_, place| {
-                place.len()
-            });
-            node.receive(from, frame, &mut turn);
+            // The frame's last byte decides how much of its payload is offered a place.
+            let (header, payload) = frame.split_at(HEADER_LEN.min(frame.len()));
+            let placed = payload.len() * usize::from(frame.last().map_or(0, |last| last % 3)) / 2;
+            let read = |place: &mut [u8]| place[..placed].copy_from_slice(&payload[..placed]);
+            match node.read_into(from, header, 0..payload.len(), &mut turn, read) {
+                Some(()) if placed > 0 => node.receive_in_place(from, header, placed, &payload[placed..], &mut turn),
+                _ => node.receive(from, frame, &mut turn),
+            }
         }
         while node.advance(&mut turn) {}
         while let Some(action) = node.poll_action() {

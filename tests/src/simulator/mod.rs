@@ -1,5 +1,7 @@
 //! The third driver: real nodes and the real hub rules, on modelled links in virtual time.
 
+mod dials;
+mod pieces;
 mod programs;
 mod timing;
 mod world;
@@ -17,10 +19,11 @@ use webccl_core::plan::{Figures, Preferences};
 use webccl_core::wire::{Contact, FromHub, Joining, ToHub};
 use webccl_core::{Action, CallId, Error, Node, Rank, Request, Stats, Team, Turn};
 
+use self::dials::Firewall;
 pub use self::programs::Programs;
 pub use self::timing::{Hollow, regret, time};
 pub use self::world::Process;
-use self::world::{Event, Frame, Ports, RankLinks, World};
+use self::world::{Ends, Event, Frame, Ports, RankLinks, World};
 
 /// Virtual time after which a wait counts as a hang.
 const HANG: Duration = Duration::from_secs(600);
@@ -43,6 +46,9 @@ pub struct Setup {
     /// Each process's port, where that is not as the figures say.
     pub bandwidths: Vec<u64>,
     pub ranks_per_machine: usize,
+    /// Whether ranks listen on loopback and on the network, and open links by the routes that
+    /// [`Simulator::firewall`] allows. Otherwise every link is open from the start.
+    pub listens: bool,
     /// How far each process's clock is ahead of the one before.
     pub skew: Duration,
     pub seed: u64,
@@ -58,6 +64,7 @@ impl Setup {
             jitter: Duration::ZERO,
             bandwidths: Vec::new(),
             ranks_per_machine: 1,
+            listens: false,
             skew: Duration::from_secs(7),
             seed: 0,
         }
@@ -81,13 +88,15 @@ pub struct Simulator {
     /// The world's time in nanoseconds, for the nodes.
     clock: Arc<AtomicU64>,
     hub: Hub,
-    /// These five are by process.
+    /// These six are by process.
     seats: Vec<Seat>,
     pub nodes: Vec<Node>,
     pub health: Vec<Health>,
     /// Bytes of frames that each has been given.
     pub delivered: Vec<usize>,
-    /// The links that each has opened.
+    /// Bytes that each has read straight into place.
+    pub placed: Vec<usize>,
+    /// The dials that each has made.
     pub dialled: Vec<usize>,
     /// The founders' first teams.
     teams: Vec<Arc<Team>>,
@@ -95,12 +104,17 @@ pub struct Simulator {
     epochs: Vec<Vec<Process>>,
     /// Links that lose every frame: an epoch, and the lower and the higher process.
     broken: BTreeSet<(u32, Process, Process)>,
+    open_ends: Ends,
+    /// Cuts frames into pieces.
+    cuts: fastrand::Rng,
     /// What TCP would hold until it can be delivered, in order.
     held: Vec<Event>,
     /// Lines that ranks would print.
     pub notices: Vec<String>,
     /// Changes frames on their way.
     pub tamper: Box<Tamper>,
+    /// Makes dials fail.
+    pub firewall: Box<Firewall>,
 }
 
 impl Simulator {
@@ -118,6 +132,7 @@ impl Simulator {
         world.at(TICK, Event::Tick);
         Self {
             hub: Hub::new(HubConfig::new(setup.size)).unwrap(),
+            cuts: fastrand::Rng::with_seed(!setup.seed),
             setup,
             world,
             clock: Arc::default(),
@@ -125,13 +140,16 @@ impl Simulator {
             nodes: Vec::new(),
             health: Vec::new(),
             delivered: Vec::new(),
+            placed: Vec::new(),
             dialled: Vec::new(),
             teams: Vec::new(),
             epochs: vec![Vec::new()],
             broken: BTreeSet::new(),
+            open_ends: Ends::new(),
             held: Vec::new(),
             notices: Vec::new(),
             tamper: Box::new(|_| {}),
+            firewall: Box::new(|_, _, _| None),
         }
     }
 
@@ -158,7 +176,10 @@ impl Simulator {
             machine: (process / self.setup.ranks_per_machine).to_string(),
             preferences: self.setup.preferences,
             // Only native ranks plan by what they measure alone.
-            contact: Contact { local: self.setup.preferences.measures.then(String::new), remote: None },
+            contact: Contact {
+                local: (self.setup.listens || self.setup.preferences.measures).then(String::new),
+                remote: self.setup.listens.then(String::new),
+            },
             ..claims
         })?);
         let (clock, skew) = (self.clock.clone(), self.setup.skew * process as u32);
@@ -166,6 +187,7 @@ impl Simulator {
         self.nodes.push(Node::joining(None, Arc::new(clock)));
         self.health.push(Health::Sound);
         self.delivered.push(0);
+        self.placed.push(0);
         self.dialled.push(0);
         let bandwidth = self.setup.bandwidths.get(process).unwrap_or(&self.world.figures.bandwidth);
         self.world.ports.push(Ports::new(*bandwidth));
@@ -267,12 +289,26 @@ impl Simulator {
         std::mem::take(&mut self.held).into_iter().for_each(|event| self.happen(event));
     }
 
+    /// Only events on links are tried again, so that the hub's messages stay in order.
+    fn retry_held_links(&mut self) {
+        let is_on_link = |event: &mut Event| matches!(event, Event::Arrives(_) | Event::Opens(..));
+        let events: Vec<_> = self.held.extract_if(.., is_on_link).collect();
+        events.into_iter().for_each(|event| self.happen(event));
+    }
+
     fn is_held(&self, event: &Event) -> bool {
         let is_deaf = |process: Process| matches!(self.health[process], Health::CutOff | Health::Frozen);
+        let is_early = |process: Process, epoch| {
+            self.nodes[process].group().epoch < epoch && self.health[process] != Health::Dead
+        };
         match *event {
             Event::Arrives(Frame { epoch, from, to, .. }) => {
-                let is_early = self.nodes[to].group().epoch < epoch && self.health[to] != Health::Dead;
-                is_early || is_deaf(to) || self.health[from] == Health::CutOff
+                let is_opening = self.nodes[to].group().epoch == epoch && self.is_opening(epoch, from, to);
+                is_early(to, epoch) || is_opening || is_deaf(to) || self.health[from] == Health::CutOff
+            }
+            Event::Opens(link, _) | Event::DialFails(link, _) => {
+                let (process, _) = self.processes(link);
+                is_early(process, link.epoch) || is_deaf(process)
             }
             Event::ToHub(process, _) => self.health[process] == Health::CutOff,
             Event::FromHub(process, _) => is_deaf(process),
@@ -296,6 +332,8 @@ impl Simulator {
                     self.turn_with(to, Some((sender, &bytes)), None);
                 }
             }
+            Event::Opens(link, route) => self.open(link, route),
+            Event::DialFails(link, route) => self.fail_dial(link, route),
             Event::Turn(process) => self.turn(process),
             Event::ToHub(process, Some(ToHub::Time(asked))) => {
                 let answer = FromHub::Time(asked, self.world.now.as_nanos() as u64);
@@ -312,14 +350,7 @@ impl Simulator {
                 self.nodes[process].hear(message);
                 self.turn(process);
                 if is_welcome {
-                    // Only frames wait for a welcome, so the hub's later messages stay in order.
-                    let is_frame =
-                        |event: &mut Event| matches!(event, Event::Arrives(frame) if frame.to == process);
-                    self.held
-                        .extract_if(.., is_frame)
-                        .collect::<Vec<_>>()
-                        .into_iter()
-                        .for_each(|event| self.happen(event));
+                    self.retry_held_links();
                 }
             }
             Event::Tick => {
@@ -378,21 +409,19 @@ impl Simulator {
             rank,
             process,
             processes: &self.epochs[epoch as usize],
+            open_ends: self.setup.listens.then_some(&self.open_ends),
         };
         let mut turn =
             Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: Waker::noop() };
         if let Some((from, frame)) = frame {
-            node.receive(from, frame, &mut turn);
+            self.placed[process] += pieces::receive(node, from, frame, &mut turn, &mut self.cuts);
         }
         while node.advance(&mut turn) {}
-        while let Some(action) = node.poll_action() {
+        while let Some(action) = self.nodes[process].poll_action() {
             match action {
                 Action::Tell(message) => self.world.control(process, Event::ToHub(process, Some(message))),
                 Action::Notice(line) => self.notices.push(line),
-                Action::Dial { link, route, .. } => {
-                    self.dialled[process] += 1;
-                    node.linked(link.to, route.socket_kind())
-                }
+                Action::Dial { link, route, .. } => self.dial(link, route),
             }
         }
     }

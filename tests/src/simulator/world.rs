@@ -2,15 +2,19 @@
 //!
 //! Each process has one port that sends, and one that receives, a message at a time. Computing takes no time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use webccl_core::plan::Figures;
-use webccl_core::wire::{FromHub, ToHub};
+use webccl_core::wire::handshake::LinkId;
+use webccl_core::wire::{FromHub, Route, ToHub};
 use webccl_core::{Links, Rank};
 
 /// Counts the nodes in the order in which they were started. A founder's number is its first rank.
 pub type Process = usize;
+
+/// Ends of links, each as an epoch, the process that has it, and the peer.
+pub type Ends = BTreeSet<(u32, Process, Process)>;
 
 pub struct Frame {
     pub epoch: u32,
@@ -24,6 +28,9 @@ pub enum Event {
     /// A frame's first byte is at the receiver's port.
     Reaches(Frame),
     Arrives(Frame),
+    /// This end of a link opens.
+    Opens(LinkId, Route),
+    DialFails(LinkId, Route),
     Turn(Process),
     /// `None` is the socket closing.
     ToHub(Process, Option<ToHub>),
@@ -68,7 +75,7 @@ impl World {
         self.events.insert((time, self.event_count), event);
     }
 
-    fn delay(&mut self) -> Duration {
+    pub fn delay(&mut self) -> Duration {
         self.figures.latency + self.jitter.mul_f64(self.random.f64().powi(4))
     }
 
@@ -98,12 +105,21 @@ pub struct RankLinks<'a> {
     pub process: Process,
     /// By rank.
     pub processes: &'a [Process],
+    /// `None` if every link is open from the start.
+    pub open_ends: Option<&'a Ends>,
+}
+
+impl RankLinks<'_> {
+    fn is_open(&self, to: Rank) -> bool {
+        self.open_ends.is_none_or(|ends| ends.contains(&(self.epoch, self.process, self.processes[to])))
+    }
 }
 
 impl Links for RankLinks<'_> {
-    fn has_room(&mut self, _: Rank, _: usize) -> bool {
-        self.world.ports[self.process].sends_until
-            <= self.world.now + self.world.ports[self.process].on_wire(64 << 10)
+    fn has_room(&mut self, to: Rank, _: usize) -> bool {
+        self.is_open(to)
+            && self.world.ports[self.process].sends_until
+                <= self.world.now + self.world.ports[self.process].on_wire(64 << 10)
     }
 
     fn send(&mut self, to: Rank, header: &[u8], payload: &[u8]) {

@@ -1,4 +1,4 @@
-//! Seeded schedules of kills, freezes, partitions, joins and delays, on the simulator.
+//! Seeded schedules of kills, freezes, partitions, joins, failed dials and delays, on the simulator.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use webccl::{Elastic, Error, Group, Member, Op};
 use webccl_core::Driver;
-use webccl_core::wire::Joining;
+use webccl_core::wire::{Joining, Route};
 use webccl_tests::simulator::{Health, Process, Programs, Setup};
 
 const STEPS: u64 = 12;
@@ -134,7 +134,14 @@ fn run(seed: u64) -> Vec<&'static str> {
     let len = [0, 1, 7, 40][random.usize(..4)];
     let job = Rc::new(Job { record: RefCell::default(), len, deadline, source, founders: size });
 
+    (setup.listens, setup.ranks_per_machine) = (seed % 2 == 1, 1 + usize::from(seed % 4 == 3));
     let mut programs = Programs::new(setup);
+    // Half of the direct dials fail. A silent address would use up a deadline, and so cost a sound rank its place.
+    let (mut dials, silence) = (fastrand::Rng::with_seed(!seed), if deadline.is_some() { 20 } else { 2000 });
+    programs.simulator().firewall = Box::new(move |_, _, route| {
+        let after = Duration::from_millis([0, silence][dials.usize(..2)]);
+        (route != Route::Relay && dials.bool()).then_some(after)
+    });
     let spawn = |programs: &mut Programs, leaves_at| {
         let job = job.clone();
         let program = async move |process, driver| {

@@ -37,6 +37,7 @@ mod processes;
 mod regions;
 #[cfg(unix)]
 mod rounds;
+mod routes;
 mod scale;
 mod shaders;
 #[cfg(unix)]

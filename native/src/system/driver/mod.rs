@@ -4,9 +4,10 @@
 //! The progress thread takes over when no call is being polled. The network thread does all that must
 //! go on however busy the node is: it answers the hub, accepts links and dials them.
 
-mod link;
+mod links;
 mod listener;
 mod network;
+mod transport;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -20,10 +21,11 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use webccl_core::memory::Buffers;
 use webccl_core::wire::Joining;
 use webccl_core::wire::handshake::{Credentials, LinkId};
-use webccl_core::{Action, CallId, Closing, Driver as _, LinkKind, Node, Order, Outcome, Turn};
+use webccl_core::{Action, CallId, Closing, Driver as _, Node, Order, Outcome, Turn};
 
-use self::link::{Link, Links};
+use self::links::Links;
 use self::network::{Event, Network, Notify};
+use self::transport::Link;
 use crate::system::socket::Dialler;
 use crate::system::{machine, notice, open_files};
 use crate::{Error, Hub, Result, Settings};
@@ -42,25 +44,28 @@ const DEVICE_POLL: Duration = Duration::from_millis(1);
 
 pub struct Driver {
     state: Arc<Mutex<State>>,
-    bell: Bell,
+    progress_waker: ProgressWaker,
     threads: Vec<JoinHandle<()>>,
     hub: Option<Arc<Hub>>,
 }
 
 /// Wakes the progress thread, whether it watches the sockets or is parked.
 #[derive(Clone)]
-struct Bell(Arc<mio::Waker>, Thread);
+struct ProgressWaker {
+    poll: Arc<mio::Waker>,
+    thread: Thread,
+}
 
-impl Bell {
-    fn ring(&self) {
-        self.0.wake().ok();
-        self.1.unpark();
+impl ProgressWaker {
+    fn notify(&self) {
+        self.poll.wake().ok();
+        self.thread.unpark();
     }
 }
 
-impl Wake for Bell {
+impl Wake for ProgressWaker {
     fn wake(self: Arc<Self>) {
-        self.ring();
+        self.notify();
     }
 }
 
@@ -84,7 +89,7 @@ struct State {
     node: Node,
     links: Links,
     /// Links from ranks that have heard of the next epoch before this one has.
-    early_links: Vec<(LinkId, LinkKind, Link)>,
+    early_links: Vec<(LinkId, Link)>,
     events: mpsc::Receiver<Event>,
     /// To the network thread, which ends when this is gone.
     actions: Option<UnboundedSender<Action>>,
@@ -92,7 +97,7 @@ struct State {
     idle_turns: u32,
     last_polled: Option<CallId>,
     /// Whether this machine has more ranks than cores.
-    is_crowded: bool,
+    is_oversubscribed: bool,
 }
 
 impl Driver {
@@ -123,7 +128,7 @@ impl Driver {
         };
 
         let poll = mio::Poll::new().map_err(setup)?;
-        let waker = Arc::new(mio::Waker::new(poll.registry(), mio::Token(0)).map_err(setup)?);
+        let waker = Arc::new(mio::Waker::new(poll.registry(), links::WAKER).map_err(setup)?);
         let links = Links::new(poll.registry().try_clone().map_err(setup)?);
         let ((event_sender, events), (actions, action_receiver)) = (mpsc::channel(), unbounded_channel());
         let state = Arc::new(Mutex::new(State {
@@ -135,31 +140,31 @@ impl Driver {
             last_progress: Instant::now(),
             idle_turns: 0,
             last_polled: None,
-            is_crowded: false,
+            is_oversubscribed: false,
         }));
         let progress = thread::Builder::new().name("webccl-progress".into()).spawn({
             let state = state.clone();
             move || make_progress(&state, poll)
         });
         let progress = progress.map_err(setup)?;
-        let bell = Bell(waker, progress.thread().clone());
-        state.lock().node.share_order(process_order(), Arc::new(bell.clone()).into());
+        let progress_waker = ProgressWaker { poll: waker, thread: progress.thread().clone() };
+        state.lock().node.share_order(process_order(), Arc::new(progress_waker.clone()).into());
 
         let notify: Notify = {
-            let bell = bell.clone();
+            let progress_waker = progress_waker.clone();
             Arc::new(move |event| {
                 event_sender.send(event).ok();
-                bell.ring();
+                progress_waker.notify();
             })
         };
         let network = place.map(|(hub, credentials)| Network {
             hub,
-            is_hosted: url.is_none(),
+            is_hub_in_rank_0: url.is_none(),
             standing,
             dialler: Dialler { credentials, insecure },
             notify: notify.clone(),
         });
-        let mut driver = Self { state, bell, threads: vec![progress], hub };
+        let mut driver = Self { state, progress_waker, threads: vec![progress], hub };
         driver.threads.push(network::start(network, joining, action_receiver, notify).map_err(setup)?);
         Ok(driver)
     }
@@ -171,13 +176,13 @@ impl webccl_core::Driver for Driver {
     }
 
     fn wake(&self) {
-        self.bell.ring();
+        self.progress_waker.notify();
     }
 
     fn poll_call(&self, id: CallId, mut lent: Option<&mut dyn Buffers>, waker: &Waker) -> Poll<Outcome> {
         let mut state = self.state.lock();
         // Its task may have another call, which this one's peer waits for and which moves only when it is polled.
-        let may_have_company = state.last_polled.replace(id) != Some(id);
+        let may_share_task = state.last_polled.replace(id) != Some(id);
         // A small call is over before it has had reason to look at the clock.
         let mut start = None;
         let poll = loop {
@@ -197,7 +202,7 @@ impl webccl_core::Driver for Driver {
             } else if !moved {
                 // When ranks outnumber cores, the one that this waits for may be next in line.
                 MutexGuard::unlocked(&mut state, thread::yield_now);
-                if may_have_company {
+                if may_share_task {
                     waker.wake_by_ref();
                     return Poll::Pending;
                 }
@@ -254,22 +259,22 @@ fn make_progress(state: &Mutex<State>, mut poll: mio::Poll) {
                 state.node.abort("webccl's progress thread panicked");
                 true
             });
-        let has_asked = std::mem::take(&mut may_sleep);
+        let has_requested_wakeups = std::mem::take(&mut may_sleep);
         if moved {
             state.last_progress = Instant::now();
             MutexGuard::bump(&mut state);
         } else if state.node.has_background_calls() && state.last_progress.elapsed() < SPIN {
             MutexGuard::unlocked_fair(&mut state, thread::yield_now);
-        } else if state.node.needs_watching() && !has_asked {
-            state.links.ask_to_be_woken();
+        } else if state.node.needs_watching() && !has_requested_wakeups {
+            state.links.request_wakeups();
             may_sleep = true;
         } else if state.node.needs_watching() {
-            let is_blind = state.links.watch(true).is_err();
-            let timeout = (is_blind || state.node.uses_device()).then_some(DEVICE_POLL);
+            let is_unwatched = state.links.receivers.watch().is_err();
+            let timeout = (is_unwatched || state.node.uses_device()).then_some(DEVICE_POLL);
             MutexGuard::unlocked(&mut state, || poll.poll(&mut events, timeout)).ok();
-            state.links.note(&events);
+            state.links.receivers.mark_ready(&events);
         } else {
-            state.links.watch(false).ok();
+            state.links.receivers.unwatch().ok();
             MutexGuard::unlocked(&mut state, thread::park);
         }
     }
@@ -284,7 +289,7 @@ impl State {
             match event {
                 Event::Hub(message) => node.hear(message),
                 Event::HubLost(cause) => node.hub_lost(cause),
-                Event::Linked(link, kind, connection) => early_links.push((link, kind, connection)),
+                Event::Linked(id, link) => early_links.push((id, link)),
                 Event::DialFailed(link, cause) if link.epoch == epoch => node.dial_failed(link.to, cause),
                 Event::DialFailed(..) => {}
                 // Ticks that piled up behind a long kernel say nothing about the other ranks.
@@ -296,13 +301,14 @@ impl State {
             }
             if node.group().epoch != epoch {
                 links.close_all();
-                self.is_crowded =
+                self.is_oversubscribed =
                     node.group().ranks_here() > thread::available_parallelism().map_or(1, usize::from);
             }
             let (epoch, size) = (node.group().epoch, node.group().entries.len());
-            for (link, kind, connection) in early_links.extract_if(.., |(link, ..)| link.epoch <= epoch) {
-                if (link.epoch, link.from) == (epoch, node.rank()) && link.to < size {
-                    links.open(node, link.to, kind, connection);
+            for (id, link) in early_links.extract_if(.., |(id, _)| id.epoch <= epoch) {
+                if (id.epoch, id.from) == (epoch, node.rank()) && id.to < size {
+                    tracing::debug!(?id, kind = %link.kind, "linked");
+                    links.open(node, id.to, link);
                 }
             }
         }
@@ -312,21 +318,17 @@ impl State {
     fn turn(&mut self, lent: Option<(CallId, &mut dyn Buffers)>, kind: TurnKind) -> bool {
         self.take_events();
         let Self { node, links, .. } = self;
+        let Links { senders, receivers } = links;
         let mut turn =
-            Turn { links, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: Waker::noop() };
+            Turn { links: senders, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: Waker::noop() };
         let mut moved = node.advance(&mut turn);
         moved |= turn.links.flush();
-        let (reads_all, mut heard) = (kind == TurnKind::Thorough, false);
-        if !self.is_crowded && (kind == TurnKind::First || (!moved && !reads_all)) {
-            turn.links.spin(node);
+        let is_thorough = kind == TurnKind::Thorough;
+        if !self.is_oversubscribed && (kind == TurnKind::First || (!moved && !is_thorough)) {
+            receivers.spin(node);
         }
-        for index in 0..turn.links.peers().len() {
-            let peer = turn.links.peers()[index];
-            if reads_all || node.awaits(peer) {
-                heard |= Links::read(node, &mut turn, peer, reads_all);
-            }
-        }
-        if heard {
+        if receivers.receive(node, &mut turn, is_thorough) {
+            moved = true;
             node.advance(&mut turn);
             turn.links.flush();
         }
@@ -338,6 +340,6 @@ impl State {
                 (_, None) => {}
             }
         }
-        moved || heard
+        moved
     }
 }

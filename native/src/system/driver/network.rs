@@ -10,21 +10,15 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use webccl_core::membership::{HubConfig, TICK};
-use webccl_core::plan::shared_ring_bytes;
 use webccl_core::wire::handshake::{self, LinkId, Purpose, TextSocket};
-use webccl_core::wire::{
-    Address, FromHub, Joining, MAX_CONTROL, ToHub, Welcome, decode, encode, is_loopback,
-};
-use webccl_core::{Action, Error, LinkKind};
+use webccl_core::wire::{Address, FromHub, Joining, MAX_CONTROL, Route, ToHub, Welcome, decode, encode};
+use webccl_core::{Action, Error};
 
-use super::link::{Link, Mapping};
 use super::listener::listen;
+use super::transport::{self, Dial, Link};
 use crate::system::lifelines::{self, Lifelines};
 use crate::system::socket::{CLOSED, Connection, Dialler, Stream, Unreached};
 use crate::system::{launchers, open_files};
-
-/// How long a rank's address may stay silent before the next route is tried. It allows for one lost packet.
-const RANK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A hub that stops hangs up on a rank once. Whatever keeps doing so is no hub.
 const MOST_HANG_UPS: u32 = 3;
@@ -33,7 +27,7 @@ const MOST_HANG_UPS: u32 = 3;
 pub enum Event {
     Hub(FromHub),
     HubLost(String),
-    Linked(LinkId, LinkKind, Link),
+    Linked(LinkId, Link),
     DialFailed(LinkId, String),
     Tick,
 }
@@ -42,9 +36,9 @@ pub type Notify = Arc<dyn Fn(Event) + Send + Sync>;
 
 pub struct Network {
     pub hub: Address,
-    /// Whether rank 0 hosts the hub, which may then not have started yet.
-    pub is_hosted: bool,
-    /// Set for the other ranks, if rank 0 hosts each of their groups there. See [`Lifelines`].
+    /// Whether the hub runs in rank 0's process, and so may not have started yet.
+    pub is_hub_in_rank_0: bool,
+    /// Set for the other ranks, if rank 0 runs the hub of each of their groups there. See [`Lifelines`].
     pub standing: Option<String>,
     pub dialler: Dialler,
     pub notify: Notify,
@@ -62,7 +56,7 @@ pub fn start(
     thread::Builder::new().name("webccl-network".into()).spawn(move || {
         runtime.block_on(async {
             if let Some(network) = network.map(Arc::new) {
-                let Some(last) = network.attend(joining, &mut actions).await else { return };
+                let Some(last) = network.join_and_serve(joining, &mut actions).await else { return };
                 (network.notify)(last);
             }
             while actions.recv().await.is_some() {}
@@ -72,15 +66,13 @@ pub fn start(
     })
 }
 
-/// Returns the size of this epoch's rings in shared memory, if it has any.
-fn welcomed(group: &Welcome) -> Option<usize> {
+fn prepare_for(group: &Welcome) {
     open_files::make_room(group.entries.len());
     if !group.traces && group.epoch == 1 && launchers::text(launchers::TRACE).is_some() {
         crate::system::notice(
             "webccl: there will be no trace, as WEBCCL_TRACE is not set where the hub runs",
         );
     }
-    group.preferences.shares_memory.then(|| shared_ring_bytes(group.ranks_here()))
 }
 
 async fn keep_time(notify: Notify) {
@@ -94,7 +86,7 @@ async fn keep_time(notify: Notify) {
 
 impl Network {
     fn refusal(&self, cause: &str) -> Error {
-        let advice = if self.is_hosted && cause == handshake::WRONG_TOKEN {
+        let advice = if self.is_hub_in_rank_0 && cause == handshake::WRONG_TOKEN {
             "; without a shared home folder, set WEBCCL_TOKEN to one secret on all machines"
         } else {
             ""
@@ -103,7 +95,7 @@ impl Network {
     }
 
     /// Joins, and serves the control socket. Returns the hub's last word, unless the rank gives up first.
-    async fn attend(
+    async fn join_and_serve(
         self: &Arc<Self>,
         mut joining: Joining,
         actions: &mut UnboundedReceiver<Action>,
@@ -116,7 +108,7 @@ impl Network {
                 None = actions.recv() => return None,
             };
             let last = match joined {
-                Ok(control) => self.talk(control, actions).await.unwrap_or_else(Event::HubLost),
+                Ok(control) => self.serve(control, actions).await.unwrap_or_else(Event::HubLost),
                 Err(cause) => Event::Hub(FromHub::Ended(self.refusal(&cause))),
             };
             match last {
@@ -130,24 +122,20 @@ impl Network {
     }
 
     /// A hub inside rank 0 may have yet to start, and the last group's may have yet to stop.
-    async fn join(
-        self: &Arc<Self>,
-        joining: &mut Joining,
-        lifelines: &Lifelines,
-    ) -> Result<Connection<Stream>, String> {
+    async fn join(&self, joining: &mut Joining, lifelines: &Lifelines) -> Result<Connection<Stream>, String> {
         let (patience, mut since) = (HubConfig::new(1).patience, Some(Instant::now()));
         let mut hang_ups = 0;
         loop {
             let tried = match self.dialler.connect(&self.hub, handshake::TIMEOUT).await {
                 Ok(stream) => match self.introduce(stream, joining).await {
-                    Err(cause) if self.is_hosted && cause == handshake::NEXT_GROUP => cause,
-                    Err(cause) if self.is_hosted && cause == CLOSED && hang_ups < MOST_HANG_UPS => {
+                    Err(cause) if self.is_hub_in_rank_0 && cause == handshake::NEXT_GROUP => cause,
+                    Err(cause) if self.is_hub_in_rank_0 && cause == CLOSED && hang_ups < MOST_HANG_UPS => {
                         hang_ups += 1;
                         cause
                     }
                     result => return result,
                 },
-                Err(Unreached { tried, may_pass: true }) if self.is_hosted => tried,
+                Err(Unreached { tried, is_temporary: true }) if self.is_hub_in_rank_0 => tried,
                 Err(unreached) => return Err(unreached.tried),
             };
             if let Some(rank) = lifelines.broken() {
@@ -164,12 +152,16 @@ impl Network {
     }
 
     async fn introduce(
-        self: &Arc<Self>,
+        &self,
         stream: TcpStream,
         joining: &mut Joining,
     ) -> Result<Connection<Stream>, String> {
         if joining.contact.local.is_none() {
-            let contact = stream.local_addr().and_then(|own| listen(self, own.ip()));
+            let notify = self.notify.clone();
+            let on_link = Arc::new(move |id, link| notify(Event::Linked(id, link)));
+            let credentials = &self.dialler.credentials;
+            let contact =
+                stream.local_addr().and_then(|own| listen(own.ip(), self.hub.is_tls, credentials, on_link));
             joining.contact = contact.map_err(|error| format!("cannot listen for links: {error}"))?;
         }
         self.dialler.introduce(stream, &self.hub, true, Purpose::Join(joining.clone())).await
@@ -187,12 +179,12 @@ impl Network {
     }
 
     /// Serves the control socket until the hub's last word, which it returns.
-    async fn talk(
+    async fn serve(
         self: &Arc<Self>,
         mut control: Connection<Stream>,
         actions: &mut UnboundedReceiver<Action>,
     ) -> Result<Event, String> {
-        let (mut dials, mut ring_bytes) = (JoinSet::new(), None);
+        let (mut dials, mut group) = (JoinSet::new(), Arc::default());
         loop {
             let reply = tokio::select! {
                 message = control.receive(MAX_CONTROL) => {
@@ -204,7 +196,12 @@ impl Network {
                             self.keep_lifeline(control).await;
                             return Ok(Event::Hub(message));
                         }
-                        FromHub::Welcome(group) => (dials, ring_bytes) = (JoinSet::new(), welcomed(group)),
+                        FromHub::Welcome(welcome) => {
+                            prepare_for(welcome);
+                            group = Arc::new(welcome.clone());
+                            // This cancels the dials of the epoch before.
+                            dials = JoinSet::new();
+                        }
                         _ => {}
                     }
                     let reply = matches!(message, FromHub::Ping { .. }).then_some(ToHub::Pong);
@@ -214,7 +211,7 @@ impl Network {
                 action = actions.recv() => match action.ok_or("the group was closed")? {
                     Action::Tell(message) => Some(message),
                     Action::Dial { link, route, url } => {
-                        dials.spawn(self.clone().dial(link, route.socket_kind(), url, ring_bytes));
+                        dials.spawn(self.clone().dial(link, route, url, Arc::clone(&group)));
                         None
                     }
                     Action::Notice(_) => None,
@@ -227,49 +224,14 @@ impl Network {
         }
     }
 
-    async fn dial(
-        self: Arc<Self>,
-        link: LinkId,
-        kind: LinkKind,
-        url: Option<String>,
-        ring_bytes: Option<usize>,
-    ) {
+    async fn dial(self: Arc<Self>, id: LinkId, route: Route, url: Option<String>, group: Arc<Welcome>) {
         let dialled = async {
-            let address = url.as_ref().map_or(Ok(self.hub.clone()), |url| url.parse())?;
-            let patience = if url.is_some() { RANK_PATIENCE } else { handshake::TIMEOUT };
-            let stream =
-                self.dialler.connect(&address, patience).await.map_err(|unreached| unreached.tried)?;
-            let ring_bytes = ring_bytes.filter(|_| url.is_some() && is_loopback(&address.host));
-            let shared = ring_bytes.and_then(|bytes| Mapping::make(bytes).ok());
-            let purpose = if shared.is_some() { Purpose::LocalLink(link) } else { Purpose::Link(link) };
-            let open = async {
-                let mut connection = self.dialler.introduce(stream, &address, url.is_none(), purpose).await?;
-                let Some((mapping, offer)) = shared else { return Ok((connection, None)) };
-                connection.send_text(&offer.text).await?;
-                let is_taken: bool = decode(&connection.receive_text().await?)?;
-                Ok((connection, is_taken.then_some(mapping)))
-            };
-            open.await.map_err(|cause: String| format!("{}: {cause}", address.authority()))
+            let address = url.map_or(Ok(self.hub.clone()), |url| url.parse())?;
+            transport::dial(&Dial { id, route, address, group: &group, dialler: &self.dialler }).await
         };
-        match dialled.await {
-            Ok((connection, mapping)) => self.linked(link, kind, connection, mapping),
-            Err(cause) => (self.notify)(Event::DialFailed(link, cause)),
-        }
-    }
-
-    /// Hands a link over to whoever runs the node.
-    pub fn linked(
-        &self,
-        id: LinkId,
-        kind: LinkKind,
-        connection: Connection<Stream>,
-        mapping: Option<Mapping>,
-    ) {
-        tracing::debug!(?id, is_shared = mapping.is_some(), "linked");
-        let kind = if mapping.is_some() { LinkKind::SharedMemory } else { kind };
-        (self.notify)(match Link::new(connection, mapping) {
-            Ok(link) => Event::Linked(id, kind, link),
-            Err(error) => Event::DialFailed(id, error.to_string()),
+        (self.notify)(match dialled.await {
+            Ok(link) => Event::Linked(id, link),
+            Err(cause) => Event::DialFailed(id, cause),
         });
     }
 }

@@ -26,7 +26,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(settings: &HubSettings, bound: SocketAddr) -> Result<Self, String> {
         let (ip, port) = (bound.ip(), bound.port());
-        let named = format!("http://{}", settings.listen).parse::<Address>()?.host;
+        let named = format!("http://{}", settings.listen).parse::<Address>()?.hostname;
         let host = if named.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) {
             own_address(ip).to_string()
         } else {
@@ -48,21 +48,21 @@ impl Endpoint {
         // A name such as localhost may mean another address to a rank than it did here.
         let is_numbered = ip.is_loopback() && identity.is_none();
         let host = if is_numbered { ip.to_string() } else { host };
-        let direct = Address { is_tls: identity.is_some(), host, port, path: "/".into() };
+        let direct = Address { is_tls: identity.is_some(), hostname: host, port, path: "/".into() };
         let local = match ip {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => {
-                Address { is_tls: false, host: "127.0.0.1".into(), ..direct.clone() }
+                Address { is_tls: false, hostname: "127.0.0.1".into(), ..direct.clone() }
             }
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => {
-                Address { is_tls: false, host: "::1".into(), ..direct.clone() }
+                Address { is_tls: false, hostname: "::1".into(), ..direct.clone() }
             }
             _ => direct.clone(),
         };
         let public = settings.public_url.as_ref().map_or(Ok(direct), |url| url.parse())?;
-        if !public.is_tls && !is_loopback(&public.host) && !settings.insecure {
+        if !public.is_tls && !is_loopback(&public.hostname) && !settings.insecure {
             return Err(public.plain_text_refusal());
         }
-        names.push(public.host.clone());
+        names.push(public.hostname.clone());
         let origin = |url: &String| url.parse().map(|address: Address| address.origin());
         let origins = settings.allowed_origins.iter().map(origin).chain([Ok(public.origin())]);
         Ok(Self {

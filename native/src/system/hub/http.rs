@@ -23,7 +23,7 @@ use super::server::{Remote, Server};
 use crate::Error;
 use crate::system::notice;
 use crate::system::open_files::USED_UP;
-use crate::system::socket::{Connection, Lobby, Role, Stay, Stream};
+use crate::system::socket::{Connection, Lobby, Permit, Role, Stream};
 
 /// The first byte of a TLS connection, which no HTTP request starts with.
 const TLS_HELLO: u8 = 0x16;
@@ -42,7 +42,7 @@ type Upgrade = Mutex<Option<OnUpgrade>>;
 pub async fn serve(mut lobby: Lobby, server: Arc<Server>) {
     let warning = Once::new();
     loop {
-        let Ok((stream, stay)) = lobby.accept().await else {
+        let Ok((stream, permit)) = lobby.accept().await else {
             let error = Error::Setup(format!("the hub can accept no connection, as {USED_UP}"));
             warning.call_once(|| notice(&format!("webccl: {error}")));
             server.apply(|state| state.rounds.give_up(&error));
@@ -50,16 +50,16 @@ pub async fn serve(mut lobby: Lobby, server: Arc<Server>) {
         };
         let server = server.clone();
         tokio::spawn(async move {
-            if let Err(cause) = serve_connection(stream, stay, &server).await {
+            if let Err(cause) = serve_connection(stream, permit, &server).await {
                 tracing::debug!("dropped a connection: {cause}");
             }
         });
     }
 }
 
-async fn serve_connection(stream: TcpStream, mut stay: Stay, server: &Server) -> Result<(), String> {
+async fn serve_connection(stream: TcpStream, mut permit: Permit, server: &Server) -> Result<(), String> {
     let open = async { open(stream, server).await.map_err(|error| error.to_string()) };
-    let (stream, remote) = stay.greet(open).await?;
+    let (stream, remote) = permit.run_with_timeout(open).await?;
     let requests = async {
         let upgrade = Upgrade::default();
         let service = service_fn(async |request| {
@@ -75,9 +75,9 @@ async fn serve_connection(stream: TcpStream, mut stay: Stay, server: &Server) ->
         let upgrade = upgrade.lock().take();
         futures::future::OptionFuture::from(upgrade).await.transpose()
     };
-    match stay.serve(async { requests.await.map_err(|error: hyper::Error| error.to_string()) }).await? {
+    match permit.run(async { requests.await.map_err(|error: hyper::Error| error.to_string()) }).await? {
         Some(upgraded) => {
-            server.serve(Connection::new(TokioIo::new(upgraded), Role::Server), &remote, stay).await
+            server.serve(Connection::new(TokioIo::new(upgraded), Role::Server), &remote, permit).await
         }
         None => Ok(()),
     }
@@ -114,8 +114,8 @@ async fn respond(
     let is_socket = request.uri().path().ends_with("/ws");
     // Browsers always name an origin for a socket. Native ranks name none, and may use any of the machine's names.
     let is_allowed = host.is_some_and(|host| match &origin {
-        Some(origin) => endpoint.answers_to(&host.host) && endpoint.allows(origin, &host),
-        None => is_socket || endpoint.answers_to(&host.host),
+        Some(origin) => endpoint.answers_to(&host.hostname) && endpoint.allows(origin, &host),
+        None => is_socket || endpoint.answers_to(&host.hostname),
     });
     if !is_allowed {
         return text(

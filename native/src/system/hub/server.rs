@@ -23,7 +23,7 @@ use super::site::Site;
 use super::trace::Trace;
 use crate::Rank;
 use crate::system::lifelines::{self, Lifelines};
-use crate::system::socket::{self, CLOSED, Connection, Stay, Stream};
+use crate::system::socket::{self, CLOSED, Connection, Permit, Stream};
 use crate::system::{machine, notice};
 
 type Socket = Connection<TokioIo<Upgraded>>;
@@ -104,7 +104,7 @@ impl Server {
     }
 
     /// Serves a WebSocket from its handshake on.
-    pub async fn serve(&self, mut socket: Socket, remote: &Remote, mut stay: Stay) -> Result<(), String> {
+    pub async fn serve(&self, mut socket: Socket, remote: &Remote, mut permit: Permit) -> Result<(), String> {
         // The round is read before the handshake. A rank that dials a link cannot have moved on to a later
         // round yet, as it has still to answer the challenge.
         let round = self.state.lock().rounds.formed();
@@ -112,7 +112,7 @@ impl Server {
         let mut client = None;
         let admit = |purpose| match purpose {
             Purpose::Link(link) => Ok(Some(link)),
-            Purpose::LocalLink(_) => Err("this is the hub, not a rank".into()),
+            Purpose::Transport(..) => Err("this is the hub, not a rank".into()),
             Purpose::Join(joining) => self.apply(|state| {
                 let (pulse, rank) = (joining.pulse, joining.rank);
                 let id = state.rounds.join(self.with_machine(joining, remote), outbox)?;
@@ -131,8 +131,8 @@ impl Server {
                 refusal.to_string()
             })
         };
-        let link = stay.greet(accept).await;
-        drop(stay);
+        let link = permit.run_with_timeout(accept).await;
+        drop(permit);
 
         // Even if the handshake failed after the rules took the rank in, they must hear that it is lost.
         if let Some((id, rank)) = client {

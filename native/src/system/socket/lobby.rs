@@ -11,14 +11,14 @@ use tokio::time::sleep;
 
 use crate::system::open_files;
 
-/// Strangers at one listener. The oldest makes way for the next.
+/// The most strangers at one listener: connections that have yet to prove the token. The oldest makes way for the next.
 const MAX_STRANGERS: usize = 128;
 
-/// What a stranger gets however many follow, so that a large group can join all at once.
-const LEAST_STAY: Duration = Duration::from_millis(500);
+/// The time that a stranger gets however many follow, so that a large group can join all at once.
+const GRACE_PERIOD: Duration = Duration::from_millis(500);
 
 /// Long enough for a tab that is busy half-way through its handshake.
-const LONGEST_STAY: Duration = Duration::from_secs(150);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(150);
 
 /// Tries, 100 ms apart, for which a lack of open files may still pass by itself.
 const MOST_TRIES: u32 = 10;
@@ -32,7 +32,7 @@ pub struct Lobby {
 }
 
 /// A stranger's place in the lobby. Dropping it makes the connection a member's.
-pub struct Stay(oneshot::Receiver<()>);
+pub struct Permit(oneshot::Receiver<()>);
 
 impl Lobby {
     /// Needs a runtime.
@@ -51,15 +51,17 @@ impl Lobby {
     }
 
     /// The next connection. Failures pass, but one is returned if members alone use up the open files.
-    pub async fn accept(&mut self) -> Result<(TcpStream, Stay), OutOfFiles> {
+    pub async fn accept(&mut self) -> Result<(TcpStream, Permit), OutOfFiles> {
         let mut tries_without_files = 0;
         let stream = loop {
             match self.listener.accept().await {
                 Ok((stream, _)) => break stream,
                 Err(error) if open_files::are_used_up(&error) => {
-                    self.strangers.retain(|(_, stay)| !stay.is_closed());
+                    self.strangers.retain(|(_, permit)| !permit.is_closed());
                     match self.strangers.front() {
-                        Some((since, _)) if since.elapsed() > LEAST_STAY => drop(self.strangers.pop_front()),
+                        Some((since, _)) if since.elapsed() > GRACE_PERIOD => {
+                            drop(self.strangers.pop_front())
+                        }
                         Some(_) => {}
                         None if !self.has_caller() => {}
                         None if tries_without_files == MOST_TRIES => return Err(OutOfFiles),
@@ -72,19 +74,19 @@ impl Lobby {
         };
         super::tune(&stream);
         loop {
-            self.strangers.retain(|(_, stay)| !stay.is_closed());
+            self.strangers.retain(|(_, permit)| !permit.is_closed());
             if self.strangers.len() < MAX_STRANGERS {
                 break;
             }
-            if self.strangers[0].0.elapsed() > LEAST_STAY {
+            if self.strangers[0].0.elapsed() > GRACE_PERIOD {
                 self.strangers.pop_front();
             } else {
                 sleep(Duration::from_millis(5)).await;
             }
         }
-        let (sender, stay) = oneshot::channel();
+        let (sender, permit) = oneshot::channel();
         self.strangers.push_back((Instant::now(), sender));
-        Ok((stream, Stay(stay)))
+        Ok((stream, Permit(permit)))
     }
 
     /// At the limit of open files, accepting fails even if nobody is there.
@@ -99,17 +101,20 @@ impl Lobby {
     }
 }
 
-impl Stay {
+impl Permit {
     /// Runs `work` until the stranger has to make way.
-    pub async fn serve<T>(&mut self, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    pub async fn run<T>(&mut self, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
         tokio::select! {
             result = work => result,
             _ = &mut self.0 => Err("too many strangers came after it".into()),
         }
     }
 
-    /// [`Stay::serve`], for a limited time.
-    pub async fn greet<T>(&mut self, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
-        super::within(LONGEST_STAY, self.serve(work)).await.ok_or("it stayed silent")?
+    /// [`Permit::run`], for a limited time.
+    pub async fn run_with_timeout<T>(
+        &mut self,
+        work: impl Future<Output = Result<T, String>>,
+    ) -> Result<T, String> {
+        super::within(HANDSHAKE_TIMEOUT, self.run(work)).await.ok_or("it stayed silent")?
     }
 }

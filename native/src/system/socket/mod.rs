@@ -12,7 +12,7 @@ mod tls;
 
 pub use connection::{CLOSED, Connection, splice};
 pub use dial::{Dialler, Unreached};
-pub use lobby::{Lobby, Stay};
+pub use lobby::{Lobby, Permit};
 pub use reader::Reader;
 pub use tls::Identity;
 use tokio::net::TcpStream;

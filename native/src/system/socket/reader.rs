@@ -22,6 +22,8 @@ pub struct Reader {
     frame_len: Option<usize>,
     /// The length of that header, if the frame is a whole binary message and is not masked.
     plain_header_len: Option<usize>,
+    /// The bytes of that message that have gone elsewhere. `frame_len` leaves them out.
+    diverted: usize,
     was_large: bool,
     /// The kind and the fragments so far of a message that a browser has cut up.
     fragmented: Option<OpCode>,
@@ -44,10 +46,28 @@ impl Reader {
         &mut self.buffer[self.end..self.start + wanted]
     }
 
-    /// The start and the whole length of an incomplete binary message that lies here as it was sent.
+    /// What is here of an incomplete binary message that needs no unmasking, and its length as it was sent.
     pub fn partial(&self) -> Option<(&[u8], usize)> {
         let (frame_len, header_len) = (self.frame_len?, self.plain_header_len?);
-        Some((&self.buffer[self.start + header_len..self.end], frame_len - header_len))
+        Some((&self.buffer[self.start + header_len..self.end], frame_len - header_len + self.diverted))
+    }
+
+    /// Cuts a stretch out of the message in [`Reader::partial`]: all that is here after its first `keep` bytes, and the
+    /// `unbuffered` bytes that the caller has since read from the stream itself. [`Reader::next`] returns it without them.
+    pub fn divert(&mut self, keep: usize, unbuffered: usize) {
+        let (Some(frame_len), Some(header_len)) = (&mut self.frame_len, self.plain_header_len) else {
+            return;
+        };
+        let end = self.start + header_len + keep;
+        let len = self.end - end + unbuffered;
+        *frame_len -= len;
+        self.diverted += len;
+        self.end = end;
+    }
+
+    /// How many bytes have been cut out of the next message.
+    pub fn diverted(&self) -> usize {
+        self.diverted
     }
 
     pub fn filled(&mut self, len: usize) {
@@ -70,8 +90,8 @@ impl Reader {
             if len > limit.saturating_sub(before) as u64 {
                 return Err(format!("it sent a message of more than {limit} bytes"));
             }
-            let payload = self.start + cursor.position() as usize
-                ..self.start + cursor.position() as usize + len as usize;
+            let payload_start = self.start + cursor.position() as usize;
+            let payload = payload_start..payload_start + len as usize - self.diverted;
             self.frame_len = (payload.end > self.end).then_some(payload.end - self.start);
             let mask = header.mask.filter(|mask| *mask != [0; 4]);
             if self.frame_len.is_some() {
@@ -80,7 +100,9 @@ impl Reader {
                 self.plain_header_len = is_plain.then_some(payload.start - self.start);
                 return Ok(None);
             }
-            (self.start, self.was_large) = (payload.end, payload.len() > SMALL);
+            self.start = payload.end;
+            self.diverted = 0;
+            self.was_large = len > SMALL as u64;
             if let Some(mask) = mask {
                 unmask(&mut self.buffer[payload.clone()], mask);
             }
@@ -106,6 +128,15 @@ impl Reader {
                 }
             }
         }
+    }
+
+    /// The bytes after the last whole message, for a transport that goes on without WebSocket's framing.
+    #[allow(
+        dead_code,
+        reason = "the present transports all keep the framing, or send no frames on their socket"
+    )]
+    pub fn into_unread(self) -> Vec<u8> {
+        self.buffer[self.start..self.end].to_vec()
     }
 
     /// Gives back the memory of past large messages.
@@ -169,6 +200,24 @@ mod tests {
                 [b"", &long[..], b"ping", &long, b"end"]
             );
         }
+    }
+
+    #[test]
+    fn a_diverted_stretch_is_cut_out_of_its_message_only() {
+        let mut reader = Reader::default();
+        let feed = |reader: &mut Reader, bytes: &[u8]| {
+            reader.space()[..bytes.len()].copy_from_slice(bytes);
+            reader.filled(bytes.len());
+            reader.next(100).unwrap().map(|(_, message)| message.to_vec())
+        };
+        assert_eq!(feed(&mut reader, b"\x82\x0aabcd"), None);
+        // "cd" was here, and "ef" is read past the reader.
+        reader.divert(2, 2);
+        assert_eq!(feed(&mut reader, b"g"), None);
+        assert_eq!((reader.partial(), reader.diverted()), (Some((&b"abg"[..], 10)), 4));
+        reader.divert(2, 1);
+        assert_eq!(feed(&mut reader, b"ij\x82\x03xy").unwrap(), b"abij");
+        assert_eq!((feed(&mut reader, b"z").unwrap(), reader.diverted()), (b"xyz".to_vec(), 0));
     }
 
     #[test]

@@ -55,9 +55,10 @@ impl Identity {
         Ok(Self { acceptor: Arc::new(config).into(), fingerprint: fingerprint(&certificate), certificate })
     }
 
-    /// Whether the certificate is for this host.
-    pub fn names(&self, host: &str) -> bool {
-        let parsed = ParsedCertificate::try_from(&self.certificate).ok().zip(ServerName::try_from(host).ok());
+    /// Whether the certificate is for this hostname.
+    pub fn names(&self, hostname: &str) -> bool {
+        let parsed =
+            ParsedCertificate::try_from(&self.certificate).ok().zip(ServerName::try_from(hostname).ok());
         parsed.is_some_and(|(certificate, name)| {
             rustls::client::verify_server_name(&certificate, &name).is_ok()
         })
@@ -76,10 +77,10 @@ fn fingerprint(certificate: &CertificateDer) -> String {
 /// proxy and this machine's authorities vouch for it.
 pub async fn connect(
     stream: TcpStream,
-    host: &str,
+    hostname: &str,
     may_be_proxy: bool,
 ) -> io::Result<(Stream, Option<String>)> {
-    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+    let name = ServerName::try_from(hostname.to_owned()).map_err(io::Error::other)?;
     let mut config = ClientConfig::builder_with_provider(PROVIDER.clone())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?

@@ -3,10 +3,18 @@
 
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::ring::{PREAMBLE, Ring};
+use super::copy::Copier;
+
+/// The bytes of a cache line.
+pub const LINE: usize = 64;
+
+/// The bytes before a ring's records.
+pub const PREAMBLE: usize = 4096;
 
 /// Two rings, of which the maker writes the first.
 pub struct Mapping {
@@ -40,17 +48,67 @@ impl Mapping {
         Ok(Self { map: MmapOptions::new().len(len as usize).map_raw(file)?, is_maker })
     }
 
-    /// The ring to write to, and the one to read from.
+    /// The memory of the ring to write to, and of the one to read from.
+    pub fn split(self) -> (RingMemory, RingMemory) {
+        let (half, map) = (self.map.len() / 2, Arc::new(self.map));
+        let [first, second] = [0, half].map(|start| RingMemory {
+            base: map.as_mut_ptr().wrapping_add(start),
+            capacity: half - PREAMBLE,
+            copier: Copier::default(),
+            _map: map.clone(),
+        });
+        if self.is_maker { (first, second) } else { (second, first) }
+    }
+}
+
+/// One ring's half of a mapping, which stays mapped while this lives. Offsets count from the start of the preamble.
+pub struct RingMemory {
+    /// Page-aligned. It points into `_map`, whose size is sealed.
+    base: *mut u8,
+    capacity: usize,
+    copier: Copier,
+    _map: Arc<MmapRaw>,
+}
+
+#[allow(unsafe_code)]
+// SAFETY: the pointer is into a mapping that moves with it, and that belongs to no thread.
+unsafe impl Send for RingMemory {}
+
+#[allow(unsafe_code, reason = "the memory is shared with another process")]
+impl RingMemory {
+    /// The bytes after the preamble, which are a power of two.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// The first word of the line at `offset`.
+    pub fn word(&self, offset: usize) -> &AtomicU64 {
+        assert!(offset.is_multiple_of(LINE) && offset < PREAMBLE + self.capacity);
+        // SAFETY: it is aligned and within the mapping. Whoever calls `write` or `read` keeps those apart from this.
+        unsafe { AtomicU64::from_ptr(self.base.add(offset).cast()) }
+    }
+
+    /// Writes one part after the other.
     ///
     /// # Safety
-    /// They must not outlive the mapping, and must be taken once.
-    #[allow(unsafe_code)]
-    pub unsafe fn rings(&self) -> [Ring; 2] {
-        let half = self.map.len() / 2;
-        // SAFETY: `map` has checked the size, which is sealed.
-        [!self.is_maker, self.is_maker].map(|is_second| unsafe {
-            Ring::new(self.map.as_mut_ptr().add(usize::from(is_second) * half), half - PREAMBLE)
-        })
+    /// The bytes must lie within this memory, and the other process must not use them meanwhile.
+    pub unsafe fn write(&mut self, offset: usize, [first, second]: [&[u8]; 2]) {
+        // SAFETY: the caller promises it.
+        let target =
+            unsafe { std::slice::from_raw_parts_mut(self.base.add(offset), first.len() + second.len()) };
+        let (for_first, for_second) = target.split_at_mut(first.len());
+        // The reader polls the first line, so that is written last.
+        self.copier.copy(second, for_second);
+        for_first.copy_from_slice(first);
+    }
+
+    /// Shows `read` some bytes where they lie.
+    ///
+    /// # Safety
+    /// The bytes must lie within this memory, and the other process must not change them meanwhile.
+    pub unsafe fn read(&self, offset: usize, len: usize, read: impl FnOnce(&[u8])) {
+        // SAFETY: the caller promises it.
+        read(unsafe { std::slice::from_raw_parts(self.base.add(offset), len) });
     }
 }
 
