@@ -64,24 +64,23 @@ impl Kernel {
         }
 
         // The last elements are padded to a block, so that no second, scalar kernel is needed.
-        let pad = |bytes: &[u8]| {
-            let mut block = [0; BLOCK * size_of::<i128>()];
+        const PADDED: [u8; BLOCK * size_of::<i128>()] = [0; _];
+        let mut blocks = SmallVec::<[_; 2]>::new();
+        blocks.resize(sources.len(), PADDED);
+        for (block, source) in blocks.iter_mut().zip(sources) {
+            let bytes = match *source {
+                Operand::Bytes(encoding, bytes) => &bytes[self.bytes(encoding, whole)..],
+                Operand::Target => &*tail,
+            };
             block[..bytes.len()].copy_from_slice(bytes);
-            block
-        };
-        let blocks: SmallVec<[_; 2]> = (sources.iter())
-            .map(|source| match *source {
-                Operand::Bytes(encoding, bytes) => pad(&bytes[self.bytes(encoding, whole)..]),
-                Operand::Target => pad(tail),
-            })
-            .collect();
+        }
         let sources: SmallVec<[_; 2]> = (sources.iter().zip(&blocks))
             .map(|(source, block)| match *source {
                 Operand::Bytes(encoding, _) => Operand::Bytes(encoding, block),
                 Operand::Target => Operand::Bytes(Encoding::Raw, block),
             })
             .collect();
-        let mut result = pad(&[]);
+        let mut result = PADDED;
         self.run(Job { sources: &sources, target: &mut result[..BLOCK * target_size], finish });
         tail.copy_from_slice(&result[..tail.len()]);
         Ok(())

@@ -14,6 +14,9 @@ const UNMATCHED_BUDGET: usize = 6 << 20;
 /// Counted for even the smallest call, which bounds how many of one class run at once.
 const LEAST: usize = 128 << 10;
 
+/// A program that makes one call after another in a few groups would otherwise make and remove a line each time.
+const IDLE_LINES: usize = 8;
+
 /// Calls wait in line within their class, in the order in which they were begun. The first of a class is admitted
 /// with whatever is left, and one segment at least, as no other class can be relied on to end first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,14 +44,31 @@ struct Line {
     waiting: BTreeMap<CallId, (Key, usize)>,
 }
 
+/// The bytes that are free.
+struct Budgets {
+    common: usize,
+    unmatched: usize,
+}
+
+impl Default for Budgets {
+    fn default() -> Self {
+        Self { common: BUDGET, unmatched: UNMATCHED_BUDGET }
+    }
+}
+
+impl Budgets {
+    fn of(&mut self, class: Class) -> &mut usize {
+        if class == Class::UnmatchedSend { &mut self.unmatched } else { &mut self.common }
+    }
+}
+
 #[derive(Default)]
 pub struct Admission {
-    /// Only the classes that have calls.
+    /// The classes that have calls, and up to [`IDLE_LINES`] others.
     lines: BTreeMap<Class, Line>,
     /// The lines that wait for [`BUDGET`], by the bytes that their next call wants.
     hungry: BTreeSet<(usize, Class)>,
-    used: usize,
-    used_by_unmatched: usize,
+    budgets: Budgets,
     /// Calls that were admitted after waiting, for the executor to take.
     pub admitted: Vec<(Key, Allotment)>,
 }
@@ -56,12 +76,10 @@ pub struct Admission {
 impl Admission {
     /// Admits a call at once, or puts it in line.
     pub fn enqueue(&mut self, id: CallId, key: Key, class: Class, footprint: usize) -> Option<Allotment> {
-        let (wanted, free) = (footprint.max(LEAST), self.free(class));
+        let (wanted, free) = (footprint.max(LEAST), self.budgets.of(class));
         let line = self.lines.entry(class).or_default();
-        if line.waiting.is_empty() && line.admits(class, wanted, free) {
-            let allotment = line.admit(class, wanted.min(free));
-            *self.used(class) += allotment.bytes;
-            return Some(allotment);
+        if line.waiting.is_empty() && line.admits(class, wanted, *free) {
+            return Some(line.admit(class, wanted, free));
         }
         self.change(class, |line| _ = line.waiting.insert(id, (key, wanted)));
         None
@@ -73,50 +91,43 @@ impl Admission {
     }
 
     pub fn release(&mut self, Allotment { class, bytes }: Allotment) {
-        *self.used(class) -= bytes;
+        *self.budgets.of(class) += bytes;
         self.change(class, |line| {
             line.admitted -= 1;
             line.bytes -= bytes;
         });
-        while let Some(&(_, class)) = self.hungry.first().filter(|(wanted, _)| self.used + wanted <= BUDGET) {
+        while let Some(&(_, class)) = self.hungry.first().filter(|(wanted, _)| *wanted <= self.budgets.common)
+        {
             self.change(class, |_| {});
         }
     }
 
     /// Changes a line, and then admits those at its front that can be.
     fn change(&mut self, class: Class, change: impl FnOnce(&mut Line)) {
-        let mut line = self.lines.remove(&class).unwrap_or_default();
+        let is_crowded = self.lines.len() > IDLE_LINES;
+        let line = self.lines.entry(class).or_default();
+        let budget = self.budgets.of(class);
         if let Some(wanted) = line.wanted() {
             self.hungry.remove(&(wanted, class));
         }
-        change(&mut line);
-        while line.wanted().is_some_and(|wanted| line.admits(class, wanted, self.free(class)))
+        change(line);
+        while line.wanted().is_some_and(|wanted| line.admits(class, wanted, *budget))
             && let Some((_, (key, wanted))) = line.waiting.pop_first()
         {
-            let allotment = line.admit(class, wanted.min(self.free(class)));
-            *self.used(class) += allotment.bytes;
-            self.admitted.push((key, allotment));
+            self.admitted.push((key, line.admit(class, wanted, budget)));
         }
-        if let Some(wanted) = line.wanted().filter(|_| class != Class::UnmatchedSend) {
-            self.hungry.insert((wanted, class));
+        match line.wanted() {
+            Some(wanted) if class != Class::UnmatchedSend => _ = self.hungry.insert((wanted, class)),
+            None if is_crowded && line.admitted == 0 => _ = self.lines.remove(&class),
+            _ => {}
         }
-        if line.admitted > 0 || !line.waiting.is_empty() {
-            self.lines.insert(class, line);
-        }
-    }
-
-    fn used(&mut self, class: Class) -> &mut usize {
-        if class == Class::UnmatchedSend { &mut self.used_by_unmatched } else { &mut self.used }
-    }
-
-    fn free(&mut self, class: Class) -> usize {
-        (if class == Class::UnmatchedSend { UNMATCHED_BUDGET } else { BUDGET }) - *self.used(class)
     }
 
     /// Forgets all calls but those of one class.
     pub fn with_only(mut self, class: Class) -> Self {
         let line = self.lines.remove(&class).unwrap_or_default();
-        let mut kept = Self { used: line.bytes, ..Self::default() };
+        let mut kept = Self::default();
+        *kept.budgets.of(class) -= line.bytes;
         kept.change(class, |empty| *empty = line);
         kept
     }
@@ -128,7 +139,9 @@ impl Line {
         self.waiting.first_key_value().map(|(_, &(_, wanted))| wanted)
     }
 
-    fn admit(&mut self, class: Class, bytes: usize) -> Allotment {
+    fn admit(&mut self, class: Class, wanted: usize, free: &mut usize) -> Allotment {
+        let bytes = wanted.min(*free);
+        *free -= bytes;
         self.admitted += 1;
         self.bytes += bytes;
         Allotment { class, bytes }

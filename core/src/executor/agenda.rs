@@ -26,6 +26,7 @@ pub struct Agenda {
 
 impl Agenda {
     /// Has the next turn run a call.
+    #[inline]
     pub fn wake(&mut self, call: &mut Call) {
         if !std::mem::replace(&mut call.is_ready, true) {
             self.ready.push_back((call.progress.id, call.progress.key));
@@ -33,14 +34,17 @@ impl Agenda {
     }
 
     /// Takes a call off the agenda, just before it runs.
+    #[inline]
     pub fn remove(&mut self, call: &mut Call) {
         let id = call.progress.id;
         call.is_ready = false;
         call.progress.stalls.clear();
-        for stall in call.lines.drain(..) {
+        while let Some(stall) = call.lines.pop() {
             self.stalled.remove(&(stall, id));
         }
-        self.unlent.remove(&id);
+        if !self.unlent.is_empty() {
+            self.unlent.remove(&id);
+        }
     }
 
     /// Puts a call in line for whatever stopped it in its last run.
@@ -52,7 +56,13 @@ impl Agenda {
         }
     }
 
-    /// Takes calls whose need is met from the front of each line.
+    /// Whether any call waits for a need or for its buffers.
+    #[inline]
+    pub fn has_stalled(&self) -> bool {
+        !self.stalled.is_empty() || !self.unlent.is_empty()
+    }
+
+    /// The calls at the front of each line whose need is met.
     pub fn unstall(&mut self, mut is_met: impl FnMut(Stall) -> bool) -> Vec<Key> {
         let (mut keys, mut start) = (Vec::new(), Bound::Unbounded);
         while let Some((&((need, _), _), _)) = self.stalled.range((start, Bound::Unbounded)).next() {

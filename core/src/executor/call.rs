@@ -12,7 +12,7 @@ use super::admission::Allotment;
 use super::fault::Fault;
 use super::flow::Flow;
 use super::mailbox::Address;
-use super::pass::Pass;
+use super::pass::{Pass, Window};
 use super::pool::Pool;
 use super::progress::{Need, Progress, Stall};
 use super::resources::{Early, Resources, Ticket};
@@ -74,7 +74,7 @@ pub struct Call {
     pub is_explained: bool,
     /// The start of its span.
     pub begun: u64,
-    passes: VecDeque<Pass>,
+    window: Window,
 }
 
 impl Call {
@@ -84,6 +84,7 @@ impl Call {
         team: Arc<Team>,
         plan: Arc<Plan>,
         owned: Option<Box<dyn OwnedBuffers>>,
+        window: Window,
     ) -> Self {
         Self {
             progress: Progress::new(id, key, &team, &plan),
@@ -103,8 +104,13 @@ impl Call {
             is_reported: false,
             is_explained: false,
             begun: 0,
-            passes: VecDeque::new(),
+            window,
         }
+    }
+
+    /// The empty window of a call that is done.
+    pub fn take_window(&mut self) -> Window {
+        take(&mut self.window)
     }
 
     /// Makes a receive the other end of a message.
@@ -146,7 +152,7 @@ impl Call {
     }
 
     fn retired(&self) -> u32 {
-        self.progress.opened - self.passes.len() as u32
+        self.progress.opened - self.window.passes.len() as u32
     }
 
     /// Whether a frame for this segment can be taken now. Control frames count as segment 0.
@@ -172,13 +178,13 @@ impl Call {
     ) -> Result<Option<T>, Fault> {
         let mut memories = Memories::new();
         let lent = buffers(&mut self.owned, self.progress.id, &mut turn.lent);
-        let Some(buffers) = lent.filter(|_| !self.passes.is_empty()) else {
+        let Some(buffers) = lent.filter(|_| !self.window.passes.is_empty()) else {
             return Ok(None);
         };
         self.plan.lend(buffers, &mut memories)?;
         let mut context =
             Context { progress: &mut self.progress, resources, links: turn.links, waker: turn.waker };
-        work(&mut self.passes, &self.plan, &mut memories, &mut context).map(Some)
+        work(&mut self.window.passes, &self.plan, &mut memories, &mut context).map(Some)
     }
 
     /// Opens segments and runs them as far as they go.
@@ -220,7 +226,7 @@ impl Call {
         }
         Ok(match ran {
             _ if self.is_done(turn.links) => Run::Done,
-            None if !self.passes.is_empty() => Run::Unlent,
+            None if !self.window.passes.is_empty() => Run::Unlent,
             _ if moved => Run::Moved,
             _ => Run::Stalled,
         })
@@ -235,10 +241,7 @@ impl Call {
     /// Moves the window on. It is kept short, so that data is reduced while it is in cache, unless a peer
     /// with a longer one, such as a GPU rank, would be held up.
     fn open(&mut self, allotment: Allotment, resources: &mut Resources) -> Result<bool, Fault> {
-        let mut spent = SmallVec::<[_; 8]>::new();
-        while self.passes.front().is_some_and(|pass| pass.is_done(&self.plan)) {
-            spent.extend(self.passes.pop_front());
-        }
+        self.window.retire(&self.plan);
         if self.progress.opened == self.plan.segments {
             return Ok(false);
         }
@@ -248,13 +251,14 @@ impl Call {
             theirs.saturating_sub(retired).clamp(window.start, window.end).min(self.allowance(allotment));
         let segments = self.progress.opened..retired.saturating_add(wanted).min(self.plan.segments);
         for segment in segments.clone() {
-            self.passes.push_back(Pass::new(&self.plan, segment, spent.pop()));
+            self.window.open(&self.plan, segment);
             self.progress.opened += 1;
             for Early { from, header, payload } in
                 resources.early.remove(&(self.progress.key, segment)).unwrap_or_default()
             {
                 if let Some((pass, value)) = self.accept(from, &header, payload.len(), &mut resources.flow)? {
-                    self.passes[pass].cells[value].location = Location::Copy { bytes: payload, memory: None };
+                    self.window.passes[pass].cells[value].location =
+                        Location::Copy { bytes: payload, memory: None };
                 }
             }
         }
@@ -274,11 +278,11 @@ impl Call {
         let Some((pass, value)) = self.accept(from, header, payload.len(), &mut resources.flow)? else {
             return Ok(());
         };
-        self.passes[pass].cells[value].location = Location::Frame;
+        self.window.passes[pass].cells[value].location = Location::Frame;
         self.with_context(resources, turn, |passes, plan, memories, context| {
             passes[pass].run(plan, plan.program.values[value].lane, Some(payload), memories, context)
         })?;
-        let cell = &mut self.passes[pass].cells[value];
+        let cell = &mut self.window.passes[pass].cells[value];
         if matches!(cell.location, Location::Frame) {
             cell.location = match cell.uses {
                 0 => Location::Nowhere,
@@ -324,7 +328,7 @@ impl Call {
     ) -> Option<T> {
         let (plan, pass) = (&self.plan, header.segment.checked_sub(self.retired())?);
         let (pass, &value) = (
-            self.passes.get_mut(pass as usize)?,
+            self.window.passes.get_mut(pass as usize)?,
             plan.program.arrivals.get(&(from, header.chunk as usize, true))?,
         );
         let (piece, dtype) = (plan.piece(value, header.segment), plan.signature.dtype);
@@ -400,7 +404,7 @@ impl Call {
             return Err(nonsense("a segment of the wrong length"));
         }
         let pass = header.segment.checked_sub(retired).ok_or(nonsense("a segment twice"))? as usize;
-        let cell = &mut self.passes[pass].cells[value];
+        let cell = &mut self.window.passes[pass].cells[value];
         if !matches!(cell.location, Location::Awaited) {
             return Err(nonsense("a segment twice"));
         }
@@ -423,7 +427,7 @@ impl Call {
         if part.len > 0 {
             let Ticket { segment, value, .. } = part.ticket;
             let pass = (segment - self.retired()) as usize;
-            let cell = &mut self.passes[pass].cells[value];
+            let cell = &mut self.window.passes[pass].cells[value];
             let len = self.plan.bytes(self.plan.piece(value, segment), self.plan.encoding(value, cell.form));
             if cell.download.capacity() == 0 {
                 cell.download = pool.empty(len);

@@ -1,5 +1,6 @@
 //! The executor, and how a call begins and ends in it.
 
+use std::mem::take;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::task::Waker;
@@ -8,6 +9,7 @@ use super::call::{Call, Hold};
 use super::fault::Fault;
 use super::flow::{Flow, Peer};
 use super::ledger::Ledger;
+use super::pass::Window;
 use super::pool::Pool;
 use super::queue::Queue;
 use super::resources::Resources;
@@ -37,6 +39,8 @@ pub struct Executor {
     pub(super) resources: Resources,
     /// For the next turn: something went wrong outside one.
     pub(super) fault: Option<Fault>,
+    /// The last call's, so that one small call after another allocates less.
+    spare_window: Window,
     /// For the node to take.
     pub finished: Vec<(CallId, Outcome)>,
 }
@@ -51,6 +55,7 @@ impl Executor {
             queue: Queue::default(),
             resources: Resources::new(Flow::new(size, epoch, meter)),
             fault: None,
+            spare_window: Window::default(),
             finished: Vec::new(),
         }
     }
@@ -72,6 +77,7 @@ impl Executor {
         self.meter().waits.clear();
     }
 
+    #[inline]
     pub fn meter(&mut self) -> &mut Meter {
         &mut self.resources.flow.meter
     }
@@ -172,7 +178,7 @@ impl Executor {
         Planned { key, plan, claim }: Planned,
         owned: Option<Box<dyn OwnedBuffers>>,
     ) {
-        let mut call = Box::new(Call::new(id, key, team.clone(), plan, owned));
+        let mut call = Box::new(Call::new(id, key, team.clone(), plan, owned, take(&mut self.spare_window)));
         call.begun = self.resources.flow.meter.start_call(self.queue.calls.is_empty());
         call.claim = claim;
         call.deadline = request.deadline;
@@ -182,29 +188,30 @@ impl Executor {
     }
 
     pub(super) fn finish(&mut self, key: Key) {
-        if let Some(call) = self.queue.remove(key) {
+        if let Some(mut call) = self.queue.remove(key) {
             self.resources.flow.disengage(&call.plan.program.peers);
             if let Key::Sent { to, .. } = key {
                 self.resources.flow.peers[to].sends -= 1;
             }
-            self.end(call, None);
+            self.end(&mut call, None);
+            self.spare_window = call.take_window();
         }
     }
 
     /// Ends a call with an error if it is a receive that has no message. No other rank knows of it yet.
     pub fn withdraw(&mut self, key: Key, error: &Error) {
         if self.queue.calls.get(&key).is_some_and(|call| matches!(call.hold, Some(Hold::Unmatched(_))))
-            && let Some(call) = self.queue.remove(key)
+            && let Some(mut call) = self.queue.remove(key)
         {
-            self.end(call, Some(error));
+            self.end(&mut call, Some(error));
         }
     }
 
-    fn end(&mut self, call: Box<Call>, error: Option<&Error>) {
+    fn end(&mut self, call: &mut Call, error: Option<&Error>) {
         let Stats { call: number, bytes_sent, .. } = call.progress.stats;
         self.meter().end(Activity::Call(call.plan.signature), number, bytes_sent as usize, call.begun);
-        let result = error.cloned().map_or(Ok(call.progress.stats), Err);
-        self.finished.push((call.progress.id, Outcome { result, buffers: call.owned }));
+        let result = error.cloned().map_or(Ok(call.progress.stats.clone()), Err);
+        self.finished.push((call.progress.id, Outcome { result, buffers: call.owned.take() }));
     }
 
     /// Ends the calls with an error, and frees all that was held for transfers. Copies within this rank
@@ -217,7 +224,7 @@ impl Executor {
         // An open batch may hold work for the calls that end, which must not reach their buffers after the error.
         let submitted = self.resources.stagings.iter_mut().try_for_each(Staging::submit_now);
         self.fault = submitted.err().map(Fault::Local);
-        ended.into_iter().for_each(|call| self.end(call, Some(error)));
+        ended.into_iter().for_each(|mut call| self.end(&mut call, Some(error)));
         self.resources.pool = Pool::default();
         self.resources.early.clear();
     }
@@ -255,6 +262,7 @@ impl Executor {
     }
 
     /// A peer that a call needs a link to. Each is named once.
+    #[inline]
     pub fn next_unlinked(&mut self) -> Option<Rank> {
         self.resources.flow.unlinked.pop()
     }
@@ -280,11 +288,13 @@ impl Executor {
         self.queue.calls.get_mut(&key).map(|call| &mut **call)
     }
 
-    /// Calls that borrow their buffers, and could move if they were polled.
-    pub fn take_unlent(&mut self) -> impl Iterator<Item = CallId> {
-        self.queue.agenda.to_wake.drain(..)
+    /// A call that borrows its buffers, and could move if it were polled.
+    #[inline]
+    pub fn next_unlent(&mut self) -> Option<CallId> {
+        self.queue.agenda.to_wake.pop()
     }
 
+    #[inline]
     pub fn unfinished(&self) -> usize {
         self.queue.calls.len()
     }
@@ -293,15 +303,18 @@ impl Executor {
         matches!(self.queue.calls.first_key_value(), Some((Key::Collective { .. }, _)))
     }
 
+    #[inline]
     pub fn background(&self) -> usize {
         self.queue.background
     }
 
+    #[inline]
     pub fn uses_device(&self) -> bool {
         self.resources.stagings.iter().any(Staging::is_busy)
     }
 
     /// Whether a frame from this peer could move a call on.
+    #[inline]
     pub fn awaits(&self, peer: Rank) -> bool {
         self.queue.mailbox.has_receives()
             || self.resources.flow.peers.get(peer).is_some_and(|peer| peer.calls > 0)

@@ -1,5 +1,7 @@
 //! One segment's way through a program.
 
+use std::collections::VecDeque;
+
 use smallvec::SmallVec;
 
 use super::fault::Fault;
@@ -18,6 +20,30 @@ struct Cursor {
     done: usize,
 }
 
+/// The passes of a call's open segments, oldest first.
+#[derive(Default)]
+pub struct Window {
+    pub passes: VecDeque<Pass>,
+    /// The allocation of a pass that has ended, for the next.
+    spare_cells: Vec<Cell>,
+}
+
+impl Window {
+    pub fn open(&mut self, plan: &Plan, segment: u32) {
+        self.passes.push_back(Pass::new(plan, segment, std::mem::take(&mut self.spare_cells)));
+    }
+
+    /// Removes the oldest passes, as far as they have ended.
+    pub fn retire(&mut self, plan: &Plan) {
+        while self.passes.front().is_some_and(|pass| pass.is_done(plan))
+            && let Some(pass) = self.passes.pop_front()
+        {
+            self.spare_cells = pass.cells;
+            self.spare_cells.clear();
+        }
+    }
+}
+
 pub struct Pass {
     segment: u32,
     pub cells: Vec<Cell>,
@@ -25,12 +51,9 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// `spent` is a finished pass, whose allocation is used again.
-    pub fn new(plan: &Plan, segment: u32, spent: Option<Self>) -> Self {
+    fn new(plan: &Plan, segment: u32, mut cells: Vec<Cell>) -> Self {
         let form = if plan.kernel.is_some() { Form::Raw } else { Form::Final };
         let in_input = |input| Location::Caller { memory: plan.inputs.start + input };
-        let mut cells = spent.map(|pass| pass.cells).unwrap_or_default();
-        cells.clear();
         cells.extend(plan.program.values.iter().map(|value| Cell {
             location: value.input.map_or(Location::Awaited, in_input),
             form,
@@ -41,7 +64,7 @@ impl Pass {
         Self { segment, cells, cursors: SmallVec::from_elem(Cursor::default(), plan.program.lanes.len()) }
     }
 
-    pub fn is_done(&self, plan: &Plan) -> bool {
+    fn is_done(&self, plan: &Plan) -> bool {
         self.cursors.iter().zip(&plan.program.lanes).all(|(cursor, lane)| cursor.instruction == lane.len())
     }
 

@@ -125,8 +125,17 @@ impl Queue {
     }
 
     /// Releases the calls whose memory has become free, and tells receivers of their sends.
+    #[inline]
     pub fn catch_up(&mut self, flow: &mut Flow, links: &mut dyn Links) {
-        self.releases.take().into_iter().for_each(|key| self.release(key, Hold::Memory));
+        while let Some(key) = self.releases.next() {
+            self.release(key, Hold::Memory);
+        }
+        if !self.unannounced.is_empty() {
+            self.announce(flow, links);
+        }
+    }
+
+    fn announce(&mut self, flow: &mut Flow, links: &mut dyn Links) {
         for key in self.unannounced.drain(..) {
             if let Some(call) = self.calls.get_mut(&key) {
                 call.announce(flow, links);
@@ -135,7 +144,7 @@ impl Queue {
     }
 
     fn wake_admitted(&mut self) {
-        for (key, allotment) in self.admission.admitted.drain(..) {
+        while let Some((key, allotment)) = self.admission.admitted.pop() {
             if let Some(call) = self.calls.get_mut(&key) {
                 call.allotment = Some(allotment);
                 self.agenda.wake(call);
@@ -170,7 +179,7 @@ impl Queue {
     }
 
     /// Takes out all calls, or all but the local ones.
-    pub fn drain(&mut self, keeps_local: bool) -> Vec<Box<Call>> {
+    pub fn drain(&mut self, keeps_local: bool) -> Vec<Call> {
         let is_kept = |key: &Key| keeps_local && matches!(key, Key::Collective { team: Team::ALONE, .. });
         let mut old = take(self);
         self.releases = old.releases;
@@ -185,7 +194,7 @@ impl Queue {
                 self.agenda.wake(&mut call);
                 self.calls.insert(key, call);
             } else {
-                drained.push(call);
+                drained.push(*call);
             }
         }
         self.wake_admitted();

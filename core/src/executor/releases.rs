@@ -1,6 +1,7 @@
 //! How a rank learns that a held call's memory has become free. The call that used it may have been another
 //! group's, and may have ended on any thread.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Wake, Waker};
@@ -15,7 +16,7 @@ pub struct Releases {
 
 #[derive(Default)]
 struct Inbox {
-    keys: Mutex<Vec<Key>>,
+    keys: Mutex<VecDeque<Key>>,
     /// Spares each turn the lock.
     has_keys: AtomicBool,
 }
@@ -28,8 +29,7 @@ struct Release {
 
 impl Wake for Release {
     fn wake(self: Arc<Self>) {
-        self.inbox.keys.lock().unwrap_or_else(PoisonError::into_inner).push(self.key);
-        self.inbox.has_keys.store(true, Ordering::Release);
+        self.inbox.push(self.key);
         self.driver.wake_by_ref();
     }
 }
@@ -46,12 +46,23 @@ impl Releases {
         Arc::new(Release { key, inbox: self.inbox.clone(), driver: self.driver.clone() }).into()
     }
 
-    /// The calls that have been released since the last time.
-    pub fn take(&self) -> Vec<Key> {
-        let Inbox { keys, has_keys } = &*self.inbox;
-        if !has_keys.load(Ordering::Relaxed) || !has_keys.swap(false, Ordering::Acquire) {
-            return Vec::new();
-        }
-        std::mem::take(&mut keys.lock().unwrap_or_else(PoisonError::into_inner))
+    /// A call that has been released.
+    #[inline]
+    pub fn next(&self) -> Option<Key> {
+        self.inbox.has_keys.load(Ordering::Acquire).then(|| self.inbox.pop())?
+    }
+}
+
+impl Inbox {
+    fn push(&self, key: Key) {
+        let mut keys = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
+        keys.push_back(key);
+        self.has_keys.store(true, Ordering::Release);
+    }
+
+    fn pop(&self) -> Option<Key> {
+        let mut keys = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
+        self.has_keys.store(keys.len() > 1, Ordering::Release);
+        keys.pop_front()
     }
 }

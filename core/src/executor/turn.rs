@@ -14,10 +14,14 @@ impl Executor {
         self.fault.take().map_or(Ok(()), Err)?;
         let mut moved = self.collect_device_jobs(turn)?;
         self.queue.catch_up(&mut self.resources.flow, turn.links);
-        self.wake_stalled(turn);
+        if self.queue.agenda.has_stalled() {
+            self.wake_stalled(turn);
+        }
 
         // The oldest call gets a link's room first.
-        self.queue.agenda.ready.make_contiguous().sort_unstable_by_key(|&(id, _)| id);
+        if self.queue.agenda.ready.len() > 1 {
+            self.queue.agenda.ready.make_contiguous().sort_unstable_by_key(|&(id, _)| id);
+        }
         for _ in 0..self.queue.agenda.ready.len() {
             let Some((_, key)) = self.queue.agenda.ready.pop_front() else { break };
             moved |= self.run(key, turn)?;

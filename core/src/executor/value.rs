@@ -133,25 +133,30 @@ impl<'s, 'm> Reader<'s, 'm> {
     }
 
     /// Where the piece lies, in bytes, in the input or the output.
+    #[inline]
     pub fn offset(self, side: Side) -> u64 {
         self.piece.starts[side as usize] * self.plan.signature.dtype.size() as u64
     }
 
     /// Where the value lies in the caller's memory that holds it.
+    #[inline]
     pub fn offset_of(self, value: ValueId) -> u64 {
         self.offset(if self.plan.program.values[value].input.is_some() { Side::Input } else { Side::Output })
     }
 
     /// The piece's bytes, as the caller has them.
+    #[inline]
     pub fn raw_len(self) -> usize {
         self.plan.bytes(self.piece, Encoding::Raw)
     }
 
+    #[inline]
     pub fn encoding(self, value: ValueId) -> Encoding {
         self.plan.encoding(value, self.cells[value].form)
     }
 
     /// The value's bytes, if they are on the host in one piece.
+    #[inline]
     pub fn bytes(self, value: ValueId) -> Option<&'s [u8]> {
         match &self.cells[value].location {
             Location::Awaited | Location::PartlyStored { .. } | Location::Downloading { .. } => None,

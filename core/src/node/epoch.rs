@@ -145,7 +145,9 @@ impl Epoch {
                 self.router.want(&self.group, peer, &mut membership.actions);
             }
         }
-        self.review_leavers(membership);
+        if self.leavers.holds_any() {
+            self.review_leavers(membership);
+        }
         moved
     }
 
@@ -194,7 +196,7 @@ impl Epoch {
     }
 
     fn review_leavers(&mut self, membership: &mut Membership) {
-        if !self.leavers.holds_any() || !self.is_running() {
+        if !self.is_running() {
             return;
         }
         let (released, has_fallen_silent) = self.leavers.review(&self.executor);

@@ -9,6 +9,8 @@ use crate::{CallId, Outcome};
 #[derive(Default)]
 pub struct Outcomes {
     calls_begun: u64,
+    /// The call that ended last is mostly the next to be taken, and so stays out of the map.
+    latest: Option<(CallId, Outcome)>,
     ended: BTreeMap<CallId, Outcome>,
     watchers: BTreeMap<CallId, Watcher>,
 }
@@ -27,12 +29,17 @@ impl Outcomes {
     }
 
     pub fn insert(&mut self, id: CallId, outcome: Outcome) {
-        self.ended.insert(id, outcome);
+        if let Some((earlier, outcome)) = self.latest.replace((id, outcome)) {
+            self.ended.insert(earlier, outcome);
+        }
         self.wake(id);
     }
 
     pub fn take(&mut self, id: CallId) -> Option<Outcome> {
-        self.ended.remove(&id)
+        match self.latest.take_if(|(latest, _)| *latest == id) {
+            Some((_, outcome)) => Some(outcome),
+            None => self.ended.remove(&id),
+        }
     }
 
     pub fn watch(&mut self, id: CallId, waker: &Waker, is_blocked: bool) {
@@ -54,8 +61,13 @@ impl Outcomes {
     }
 
     /// Takes the calls that have ended, and wakes the callers of those that need their borrowed buffers.
+    #[inline]
     pub fn collect(&mut self, executor: &mut Executor) {
-        executor.finished.drain(..).for_each(|(id, outcome)| self.insert(id, outcome));
-        executor.take_unlent().for_each(|id| self.wake(id));
+        if !executor.finished.is_empty() {
+            executor.finished.drain(..).for_each(|(id, outcome)| self.insert(id, outcome));
+        }
+        while let Some(id) = executor.next_unlent() {
+            self.wake(id);
+        }
     }
 }
