@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use webccl::{Buffer, Collective, DType, Fused, Gpu, Group, Op, Rank, Request, wgpu};
 use webccl_core::memory::{Copied, Memories, Memory, Region};
 
-/// A receive into the buffer of a longer send than this may be refused, so programs have none.
-const SHORT_SEND: usize = 1000;
+/// A receive into the buffer of a send may be refused if the credit does not cover that send. So programs have
+/// such receives only if no share is longer than this.
+const SHORT_SHARE: usize = 3000;
 
 /// `len` elements of an arena, `stride` apart.
 #[derive(Clone, Copy, Debug)]
@@ -135,8 +136,7 @@ impl Program {
             }
             _ => members.iter().map(|&rank| call(rank, collective, Some(root))).collect(),
         };
-        let is_long_send =
-            |call: &&Call| call.collective == Send && call.input.indices().count() > SHORT_SEND;
+        let is_long_send = |call: &&Call| call.collective == Send && shape.share > SHORT_SHARE;
         if let [_, (rank, Call { collective: Receive, input, .. })] = &calls[..]
             && self.calls[*rank].iter().filter(is_long_send).any(|send| send.input.may_overlap(input))
         {

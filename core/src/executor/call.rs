@@ -69,6 +69,8 @@ pub struct Call {
     /// Ticks since it began, and since it last moved.
     pub age: u32,
     pub idle_ticks: u32,
+    /// The number of its team's oldest unfinished collective, as of the last tick.
+    pub oldest_ahead: Option<u64>,
     /// Whether the hub has been told that it is slow, and whether the hub has named who is late for it.
     pub is_reported: bool,
     pub is_explained: bool,
@@ -101,6 +103,7 @@ impl Call {
             deadline: None,
             age: 0,
             idle_ticks: 0,
+            oldest_ahead: None,
             is_reported: false,
             is_explained: false,
             begun: 0,

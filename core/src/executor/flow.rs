@@ -34,6 +34,10 @@ pub struct Peer {
     /// Unfinished calls that exchange data with it, and the sends among them.
     pub calls: usize,
     pub sends: usize,
+    /// The credit that those sends may use.
+    promised: usize,
+    /// At most this much of `spent` went to sends that have ended. The rest comes back by itself, from collectives.
+    unreceived: usize,
     is_linked: bool,
 }
 
@@ -72,10 +76,21 @@ impl Flow {
         ranks.iter().for_each(|&rank| self.peers[rank].calls -= 1);
     }
 
-    /// Whether a send can end without its receive, once the receiver has taken earlier frames.
-    pub fn is_eager(&self, send: &Plan) -> bool {
-        let cost = send.message_bytes() + u64::from(send.segments) * FRAME_COST as u64;
-        send.message_bytes() <= LARGEST_EAGER && cost <= self.credit as u64
+    /// Counts a send that has begun, and says whether the credit covers it with the unfinished ones before it.
+    /// If so, it can end without its receive.
+    pub fn begin_send(&mut self, to: Rank, send: &Plan) -> bool {
+        let peer = &mut self.peers[to];
+        peer.sends += 1;
+        peer.tally.messages_sent += 1;
+        peer.promised += eager_cost(send);
+        send.message_bytes() <= LARGEST_EAGER && peer.unreceived + peer.promised <= self.credit
+    }
+
+    pub fn end_send(&mut self, to: Rank, send: &Plan) {
+        let (peer, cost) = (&mut self.peers[to], eager_cost(send));
+        peer.sends -= 1;
+        peer.promised -= cost;
+        peer.unreceived = peer.spent.min(peer.unreceived + cost);
     }
 
     pub fn can_afford(&self, to: Rank, len: usize) -> bool {
@@ -114,6 +129,7 @@ impl Flow {
             .spent
             .checked_sub(header.credit as usize)
             .ok_or(Fault::Nonsense(from, "credit that it never had"))?;
+        peer.unreceived = peer.unreceived.min(peer.spent);
         match kind {
             Kind::Eager if peer.lent + len + FRAME_COST > self.credit => {
                 return Err(Fault::Nonsense(from, "more than its credit"));
@@ -137,5 +153,13 @@ impl Flow {
         if self.peers[to].owed >= self.credit / 2 {
             self.send(links, to, Header::zeroed().with_kind(Kind::Credit), &[]);
         }
+    }
+}
+
+/// The most credit that a send uses before its receive is there.
+fn eager_cost(send: &Plan) -> usize {
+    match send.message_bytes() {
+        bytes @ ..=LARGEST_EAGER => bytes as usize + send.segments as usize * FRAME_COST,
+        _ => 0,
     }
 }

@@ -92,13 +92,23 @@ impl Executor {
         buffers: &mut dyn Buffers,
     ) -> Result<Planned, String> {
         let checked = self.check(team, request, buffers);
-        let key = match (request.collective, request.root) {
-            (Collective::Send, Some(to)) if checked.is_ok() => self.number_send(team.members[to])?,
-            (Collective::Send | Collective::Receive, _) => Key::Posted(id),
+        let mut awaits_receiver = false;
+        let key = match (request.collective, request.root, &checked) {
+            (Collective::Send, Some(to), Ok((plan, _))) => {
+                let (to, flow) = (team.members[to], &mut self.resources.flow);
+                if flow.peers[to].sends >= MAX_UNFINISHED {
+                    return Err(format!(
+                        "{MAX_UNFINISHED} sends to rank {to} are unfinished; await some before sending more"
+                    ));
+                }
+                awaits_receiver = !flow.begin_send(to, plan);
+                Key::Sent { to, number: flow.peers[to].tally.messages_sent }
+            }
+            (Collective::Send | Collective::Receive, ..) => Key::Posted(id),
             _ => self.number_collective(team, checked.as_ref().map(|(plan, _)| plan.signature)),
         };
         let (plan, usage) = checked?;
-        let claim = self.claim(key, &plan, usage, buffers)?;
+        let claim = self.claim(key, usage, awaits_receiver, buffers)?;
         Ok(Planned { key, plan, claim })
     }
 
@@ -116,18 +126,6 @@ impl Executor {
             return Err("the call's buffers overlap".into());
         }
         Ok((plan, usage))
-    }
-
-    fn number_send(&mut self, to: Rank) -> Result<Key, String> {
-        let peer = &mut self.resources.flow.peers[to];
-        if peer.sends >= MAX_UNFINISHED {
-            return Err(format!(
-                "{MAX_UNFINISHED} sends to rank {to} are unfinished; await some before sending more"
-            ));
-        }
-        peer.sends += 1;
-        peer.tally.messages_sent += 1;
-        Ok(Key::Sent { to, number: peer.tally.messages_sent })
     }
 
     fn number_collective(&mut self, team: &Arc<Team>, call: Result<Signature, &String>) -> Key {
@@ -148,8 +146,8 @@ impl Executor {
     fn claim(
         &self,
         key: Key,
-        plan: &Plan,
         mut usage: Usage,
+        awaits_receiver: bool,
         buffers: &dyn Buffers,
     ) -> Result<Option<Claim>, String> {
         if let Some(claim) = buffers.claim() {
@@ -165,7 +163,6 @@ impl Executor {
                 "the buffer is still being sent; await that send, or receive into another buffer".into()
             );
         }
-        let awaits_receiver = matches!(key, Key::Sent { .. }) && !self.resources.flow.is_eager(plan);
         Ok(self.order.claim(usage, awaits_receiver))
     }
 
@@ -191,7 +188,7 @@ impl Executor {
         if let Some(mut call) = self.queue.remove(key) {
             self.resources.flow.disengage(&call.plan.program.peers);
             if let Key::Sent { to, .. } = key {
-                self.resources.flow.peers[to].sends -= 1;
+                self.resources.flow.end_send(to, &call.plan);
             }
             self.end(&mut call, None);
             self.spare_window = call.take_window();

@@ -78,6 +78,9 @@ pub(super) fn single_type(memories: &[Memory]) -> Option<(DType, u64)> {
 
 /// Buffers that the planner would refuse get no copy, so that it does.
 fn bytes_in_place(buffers: &mut dyn Buffers) -> Option<u64> {
+    // A snapshot stands in for an input that the call would overwrite.
+    let mut originals = Vec::new();
+    buffers.originals(&mut originals);
     let mut memories = Memories::new();
     let first = buffers.lend_all(&mut memories).ok()?;
     let (inputs, outputs) = (0..first, first..memories.len());
@@ -85,7 +88,7 @@ fn bytes_in_place(buffers: &mut dyn Buffers) -> Option<u64> {
     let is_sound = !outputs.is_empty()
         && memories[first..].iter().all(|memory| memory.access() != Access::Read)
         && !overlap(&mut memories, &inputs, &outputs, true);
-    (is_sound && (first == 0 || overlap(&mut memories, &inputs, &outputs, false)))
+    (is_sound && (first == 0 || !originals.is_empty() || overlap(&mut memories, &inputs, &outputs, false)))
         .then_some(len * dtype.size() as u64)
 }
 

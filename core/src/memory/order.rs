@@ -1,8 +1,8 @@
 //! Calls that share memory, where one of them writes it, run in the order in which they were begun.
 //!
-//! A call claims its memory when it begins. While an earlier claim conflicts with its own it is held, and waits
-//! for the latest such claim. When that one ends it looks again. Rust's own slices need no claim, as the borrow
-//! checker keeps them apart.
+//! A call claims its memory when it begins, and is held while an earlier claim conflicts with its own. It goes
+//! through its regions in turn. At one that is in use it waits for the latest claim there, and then looks again.
+//! Rust's own slices need no claim, as the borrow checker keeps them apart.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -32,6 +32,8 @@ struct Claims {
 struct Entry {
     usage: Usage,
     awaits_receiver: bool,
+    /// How many of its regions, the written ones first, no earlier claim uses any more. They stay so.
+    cleared: usize,
     /// The claim that it waits for, and the claims that wait for it.
     blocker: Option<u64>,
     waiters: Vec<u64>,
@@ -62,7 +64,14 @@ impl Order {
         claims.index_alone();
         claims.last_ticket += 1;
         let ticket = claims.last_ticket;
-        let entry = Entry { usage, awaits_receiver, blocker: None, waiters: Vec::new(), wakers: Vec::new() };
+        let entry = Entry {
+            usage,
+            awaits_receiver,
+            cleared: 0,
+            blocker: None,
+            waiters: Vec::new(),
+            wakers: Vec::new(),
+        };
         claims.entries.insert(ticket, entry);
         claims.alone = Some(ticket);
         let was_held = claims.entries.len() > 1 && {
@@ -99,13 +108,24 @@ impl Claims {
         }
     }
 
-    /// Makes a claim wait for the latest earlier one that conflicts with it, and says whether there is one.
+    /// Makes a claim wait for an earlier one that conflicts with it, and says whether there is one.
     fn find_blocker(&mut self, ticket: u64) -> bool {
-        let Usage { read, written } = &self.entries[&ticket].usage;
-        let writers = read.iter().chain(written).map(|region| self.written.latest(region, ticket));
-        let readers = written.iter().map(|region| self.read.latest(region, ticket));
-        let blocker = writers.chain(readers).max().flatten();
-        self.entries.entry(ticket).and_modify(|entry| entry.blocker = blocker);
+        let Some(entry) = self.entries.get_mut(&ticket) else { return false };
+        let Usage { read, written } = &entry.usage;
+        let blocker = loop {
+            let blocker = match written.get(entry.cleared) {
+                Some(region) => self.written.latest(region, ticket).max(self.read.latest(region, ticket)),
+                None => match read.get(entry.cleared - written.len()) {
+                    Some(region) => self.written.latest(region, ticket),
+                    None => break None,
+                },
+            };
+            if blocker.is_some() {
+                break blocker;
+            }
+            entry.cleared += 1;
+        };
+        entry.blocker = blocker;
         if let Some(blocker) = blocker {
             self.entries.entry(blocker).and_modify(|entry| entry.waiters.push(ticket));
         }
@@ -119,7 +139,7 @@ impl Claims {
         }
         let mut wakers = Vec::new();
         for waiter in self.entries.remove(&ticket).into_iter().flat_map(|entry| entry.waiters) {
-            if self.entries.contains_key(&waiter) && !self.find_blocker(waiter) {
+            if !self.find_blocker(waiter) {
                 self.entries.entry(waiter).and_modify(|entry| wakers.append(&mut entry.wakers));
             }
         }

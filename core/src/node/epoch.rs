@@ -38,8 +38,8 @@ pub struct Epoch {
     pub leavers: Leavers,
     /// Whether a caller has made the epoch's handle.
     pub has_handle: bool,
-    /// Whether a receive whose sender has left fails alone, and the group goes on.
-    pub may_receives_lapse: bool,
+    /// See [`Node::follow_torch`](crate::Node::follow_torch).
+    pub follows_torch: bool,
     /// The hub's answer to a vote: whether the group now admits newcomers.
     pub commit: Option<bool>,
     /// Calls that the hub has asked about, and that this rank has yet to make.
@@ -57,7 +57,7 @@ impl Epoch {
             router: Router::default(),
             leavers: Leavers::default(),
             has_handle: false,
-            may_receives_lapse: false,
+            follows_torch: false,
             commit: None,
             asked: BTreeSet::new(),
             group,
@@ -210,7 +210,7 @@ impl Epoch {
 
     fn end_stranded_receives(&mut self, id: Option<CallId>, membership: &mut Membership) {
         for (key, error) in self.leavers.stranded_receives(id, &self.executor) {
-            if !self.may_receives_lapse {
+            if !self.follows_torch {
                 return self.fail_if(Err(error), membership);
             }
             self.executor.withdraw(key, &error);

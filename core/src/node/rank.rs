@@ -212,9 +212,10 @@ impl Node {
         self.change(check_deadlines);
     }
 
-    /// From now on, a receive whose sender has left fails alone, and the group goes on.
-    pub fn let_receives_lapse(&mut self) {
-        self.epoch.may_receives_lapse = true;
+    /// From now on, two rules are those that torch's users expect. A receive whose sender has left fails alone, and
+    /// the group goes on. A collective's deadline starts again whenever an earlier one of its group ends.
+    pub fn follow_torch(&mut self) {
+        self.epoch.follows_torch = true;
     }
 
     /// Ends the receives that have no message with [`Error::Closed`], so that they do not hold up closing.

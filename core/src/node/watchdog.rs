@@ -132,7 +132,18 @@ pub fn notice(after: Duration, line: &str) -> Action {
 /// Counts the tick for each call, and reports the collectives that have stopped moving.
 fn age_calls(epoch: &mut Epoch, membership: &mut Membership) {
     let mut doubted = Vec::new();
+    // The oldest unfinished collective of the team at hand. Calls come in order of team and number.
+    let mut oldest: Option<(u64, u64)> = None;
     for call in epoch.executor.calls_mut() {
+        if let Key::Collective { team, number } = call.progress.key
+            && epoch.follows_torch
+        {
+            oldest.take_if(|(known, _)| *known != team);
+            let (_, first) = *oldest.get_or_insert((team, number));
+            if call.oldest_ahead.replace(first).is_some_and(|before| before != first) {
+                call.age = 0;
+            }
+        }
         call.age = call.age.saturating_add(1);
         call.idle_ticks = call.idle_ticks.saturating_add(1);
         if let Key::Collective { team, number } = call.progress.key

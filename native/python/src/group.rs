@@ -105,9 +105,9 @@ impl Group {
         Ok(())
     }
 
-    fn let_receives_lapse(&self, py: Python) -> PyResult<()> {
+    fn follow_torch(&self, py: Python) -> PyResult<()> {
         let (group, session) = self.handle.get(py)?;
-        session.let_receives_lapse(group);
+        session.follow_torch(group);
         Ok(())
     }
 

@@ -26,7 +26,7 @@ pub struct Session {
     /// Background receives, whose messages may never come.
     receives: InFlight,
     other_calls: InFlight,
-    may_receives_lapse: AtomicBool,
+    follows_torch: AtomicBool,
     has_raised: AtomicBool,
     has_given_up: AtomicBool,
 }
@@ -44,9 +44,9 @@ impl Session {
     }
 
     /// For torch, where a receive whose sender has left fails alone.
-    pub fn let_receives_lapse(&self, group: &Group) {
-        self.may_receives_lapse.store(true, Relaxed);
-        group.driver().with_node(Node::let_receives_lapse);
+    pub fn follow_torch(&self, group: &Group) {
+        self.follows_torch.store(true, Relaxed);
+        group.driver().with_node(Node::follow_torch);
     }
 
     pub fn abort(&self, group: &Group, cause: &str) {
@@ -76,12 +76,12 @@ impl Session {
     }
 
     /// Leaves, and raises a failure that no call has raised. A receive that is left without a message is one,
-    /// unless receives may lapse.
+    /// except under torch.
     pub fn close(&self, py: Python, group: &Group) -> PyResult<()> {
         let received = within(GRACE, poll_fn(|context| self.receives.poll_empty(context)));
         let mut abandoned = None;
         if self.wait(py, group, received.map(Ok))?.is_none() {
-            if self.may_receives_lapse.load(Relaxed) {
+            if self.follows_torch.load(Relaxed) {
                 py.detach(|| group.driver().update(Node::withdraw_receives));
             } else {
                 self.has_given_up.store(true, Relaxed);

@@ -58,3 +58,20 @@ def test_a_state_of_another_kind_of_byte_is_not_replaced():
 
     with hub(2) as url:
         forked(2, lambda index: founder(url, index))
+
+
+def test_a_failed_call_keeps_its_input_when_the_output_is_another_view_of_it():
+    def founder(url, index):
+        values = np.ones(1000, "f4")
+        with webccl.Elastic.join(url, min_size=2) as elastic:
+            elastic.sync(np.zeros(1))
+            if index == 1:
+                # An ordinary call gives the other its result, and then this member leaves without a vote.
+                elastic.group.all_reduce(values)
+                return
+            with fails("TooFew", "needs 2 ranks"):
+                elastic.all_reduce(values, out=values[:])
+            assert (values == 1).all()
+
+    with hub(2) as url:
+        forked(2, lambda index: founder(url, index))

@@ -226,3 +226,18 @@ fn no_call_comes_between_the_steps_of_an_elastic_one() {
     };
     std::thread::scope(|scope| _ = [0, 1].map(|rank| scope.spawn(move || pollster::block_on(member(rank)))));
 }
+
+#[test]
+fn a_receive_is_refused_if_small_sends_of_its_buffer_exceed_the_credit_together() {
+    testing::run(2, async |group| {
+        let (values, other) = (Arena::new(&[1; 250_000], None), 1 - group.rank());
+        let sends = [(); 3].map(|()| group.send(values.run(0, 250_000, 1), other, 0).start());
+        let refusal = group.receive(values.run(0, 250_000, 1), other, 0).now_or_never().unwrap();
+        assert!(matches!(refusal, Err(Error::Refused(_))));
+        group.barrier().await.unwrap();
+        for _ in 0..3 {
+            group.receive(vec![0_u32; 250_000], other, 0).await.unwrap();
+        }
+        futures::future::try_join_all(sends).await.unwrap();
+    });
+}

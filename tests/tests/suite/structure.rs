@@ -241,7 +241,6 @@ fn circles(read: impl Fn(&[String]) -> String, is_checked: impl Fn(&str) -> bool
 }
 
 #[test]
-#[ignore = "some of core's modules still form circles"]
 fn core_has_no_circular_dependencies() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../core/src");
     let read = |module: &[String]| {

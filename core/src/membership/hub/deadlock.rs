@@ -80,7 +80,11 @@ impl Blockages {
             format!("on rank {rank}, {call} waits for {}", name_ranks(peers))
         };
         let waits: Vec<_> = cycle.iter().take(SHOWN).map(describe).collect();
-        let line = format!("{} wait for each other: {}", name_ranks(&ranks), waits.join("; "));
+        let line = format!(
+            "{} wait for each other, unless another thread steps in: {}",
+            name_ranks(&ranks),
+            waits.join("; ")
+        );
         self.named = Some((ranks.clone(), ticks));
         Some(Deadlock { ranks, after: TICK.saturating_mul(ticks), line })
     }

@@ -40,7 +40,7 @@ def create_backend(options: Any, _: object) -> Backend:
         native = _meet(options.store, options.group_rank, options.group_size, seconds)
         group = Group(native, Membership(native))
     # On Gloo, a receive whose message never comes fails nothing but its own `wait`.
-    group._native.let_receives_lapse()
+    group._native.follow_torch()
     return Backend(group, options.timeout)
 
 
