@@ -309,7 +309,7 @@ impl Call {
         let Some((pass, value)) = self.accept(from, header, placed + rest.len(), &mut resources.flow)? else {
             return Ok(());
         };
-        self.passes[pass].cells[value].location = match rest {
+        self.window.passes[pass].cells[value].location = match rest {
             [] => Location::Caller { memory: self.plan.outputs.start },
             _ => Location::PartlyStored { placed, rest: resources.pool.copy(rest) },
         };
