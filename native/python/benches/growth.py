@@ -11,8 +11,11 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+import torch
+import torch.distributed as dist
 
 import webccl
+import webccl.torch
 from webccl import Group
 
 # How much faster than the count the time may grow.
@@ -85,6 +88,31 @@ def columns(group: Group, count: int) -> Callable[[], object]:
     return with_late_peer(group, lambda: [group.background.all_reduce(column) for column in matrix.T])
 
 
+def torch_receives(group: Group, count: int) -> Callable[[], object]:
+    tensors = [torch.ones(4) for _ in range(count)]
+
+    def begin() -> object:
+        if group.rank == 0:
+            return [dist.irecv(tensor, 1) for tensor in tensors]
+        for tensor in tensors:
+            dist.send(tensor, 0)
+        return None
+
+    return with_late_peer(group, begin)
+
+
+def torch_all_reduces(group: Group, count: int) -> Callable[[], object]:
+    tensors = [torch.ones(4) for _ in range(count)]
+    return with_late_peer(group, lambda: [dist.all_reduce(tensor, async_op=True) for tensor in tensors])
+
+
+def torch_futures(group: Group, count: int) -> Callable[[], object]:
+    tensors = [torch.ones(4) for _ in range(count)]
+    return with_late_peer(
+        group, lambda: [dist.all_reduce(tensor, async_op=True).get_future() for tensor in tensors]
+    )
+
+
 def small_calls(group: Group, count: int) -> Callable[[], object]:
     array = np.zeros(4)
     return lambda: [group.all_reduce(array) for _ in range(count)]
@@ -152,14 +180,19 @@ def main(group: Group) -> bool:
     compare("Posted receives", posted_receives, 2_000, 20_000)
     compare("Calls on one array", one_array, 2_000, 20_000)
     compare("Calls on a matrix's columns", columns, 2_000, 20_000)
+
+    compare("torch: posted receives", torch_receives, 2_000, 20_000)
+    compare("torch: async all-reduces", torch_all_reduces, 2_000, 20_000)
+    compare("torch: futures of all-reduces", torch_futures, 2_000, 20_000)
     return all(verdicts)
 
 
 if __name__ == "__main__":
     # The collector's full passes would be timed too.
     gc.disable()
-    with webccl.Group.from_env() as joined:
-        if joined.size != 2:
-            sys.exit("this benchmark needs 2 ranks")
-        has_passed = main(joined)
+    dist.init_process_group("webccl", "webccl://")
+    if dist.get_world_size() != 2:
+        sys.exit("this benchmark needs 2 ranks")
+    has_passed = main(webccl.torch.group_of())
+    dist.destroy_process_group()
     sys.exit(not has_passed)

@@ -320,3 +320,142 @@ def test_a_storage_cannot_be_freed_under_a_call(rank):
         assert tensor.unique().tolist() == [2]
         tensor.untyped_storage().resize_(0)
         assert tensor.untyped_storage().resize_(8).nbytes() == 8
+
+
+def begin_two(backend, folder, rank):
+    """Two all-reduces. Rank 1 begins them only when rank 0 calls the function that comes with them."""
+    store = join(backend, folder, rank)
+    if rank == 1:
+        store.wait(["go"])
+    first, second = (dist.all_reduce(torch.ones(1), async_op=True) for _ in range(2))
+    return first, second, lambda: store.set("go", "")
+
+
+@on_torch_ranks(2)
+def test_only_futures_take_threads_and_they_share_them(rank):
+    tensors, before = list(torch.ones(300, 1)), threading.active_count()
+    if rank == 0:
+        works = [dist.irecv(tensor, 1, tag=tag) for tag, tensor in enumerate(tensors)]
+    dist.all_reduce(torch.ones(1), async_op=True).wait()
+    assert threading.active_count() == before
+    if rank == 0:
+        futures = [work.get_future() for work in works]
+        assert threading.active_count() <= before + 2
+    dist.barrier()
+    for tag in reversed(range(300)):
+        if rank == 1:
+            dist.send(torch.tensor([float(tag)]), 0, tag=tag)
+        else:
+            assert futures[tag].wait()[0].item() == tag
+        if tag == 299:
+            dist.barrier()
+
+
+@on_both
+def test_a_callback_may_wait_for_a_later_future(backend, tmp_path):
+    def rank_main(rank):
+        first, second, go = begin_two(backend, tmp_path, rank)
+        early, late = first.get_future(), second.get_future().then(lambda done: done.value()[0].item())
+        chained = early.then(lambda _: late.wait())
+        go()
+        assert chained.wait() == 2
+
+    forked(2, rank_main)
+
+
+@on_both
+@pytest.mark.parametrize("how", ["work", "timed", "future"])
+def test_a_blocked_callback_holds_up_no_other_call(backend, how, tmp_path):
+    def rank_main(rank):
+        first, second, go = begin_two(backend, tmp_path, rank)
+        released = threading.Event()
+        if rank == 0:
+            blocked = first.get_future().then(lambda _: released.wait(60))
+        later = second.get_future().then(lambda _: None)
+        go()
+        {"work": second.wait, "timed": lambda: second.wait(timedelta(seconds=30)), "future": later.wait}[
+            how
+        ]()
+        assert later.done()
+        if rank == 0:
+            with pytest.raises(RuntimeError, match="Operation timed out"):
+                first.wait(timedelta(milliseconds=10))
+            released.set()
+            assert blocked.wait()
+        first.wait()
+
+    forked(2, rank_main)
+
+
+@on_both
+def test_a_callback_may_receive(backend, tmp_path):
+    def rank_main(rank):
+        first, second, go = begin_two(backend, tmp_path, rank)
+        tensor = torch.tensor([float(rank)])
+        if rank == 0:
+            received = first.get_future().then(lambda _: dist.recv(tensor, 1))
+            go()
+            second.wait()
+            dist.send(torch.ones(1), 1)
+            received.wait()
+        else:
+            dist.recv(torch.empty(1), 0)
+            dist.send(tensor, 0)
+        assert tensor.item() == 1
+        dist.barrier()
+
+    forked(2, rank_main)
+
+
+@on_both
+def test_futures_may_be_asked_for_in_any_order(backend, tmp_path):
+    def rank_main(rank):
+        store = join(backend, tmp_path, rank)
+        if rank == 0:
+            first, second = (dist.all_reduce(torch.ones(1), async_op=True) for _ in range(2))
+            late, early = second.get_future(), first.get_future()
+            assert early.wait()[0].item() == 2
+            store.set("go", "")
+            assert late.wait()[0].item() == 2
+        else:
+            dist.all_reduce(torch.ones(1))
+            store.wait(["go"])
+            dist.all_reduce(torch.ones(1))
+
+    forked(2, rank_main)
+
+
+def test_callbacks_begin_collectives_in_the_order_of_their_calls(tmp_path):
+    def reduce(value, seconds):
+        time.sleep(seconds)
+        return dist.all_reduce(torch.tensor([value]), async_op=True).get_future().wait()[0].item()
+
+    def rank_main(rank):
+        first, second, go = begin_two("webccl", tmp_path, rank)
+        if rank == 0:
+            late = second.get_future().then(lambda _: reduce(10, 0))
+            early = first.get_future().then(lambda _: reduce(1, 0.5))
+            go()
+            second.wait()
+            assert (early.wait(), late.wait()) == (2, 20)
+        else:
+            assert (reduce(1, 0), reduce(10, 0)) == (2, 20)
+
+    forked(2, rank_main)
+
+
+@on_both
+def test_a_long_queue_that_moves_does_not_time_out(backend, tmp_path):
+    def rank_main(rank):
+        join(backend, tmp_path, rank)
+        group, tensors, works = dist.new_group(), list(torch.ones(12, 4)), []
+        dist.distributed_c10d._set_pg_timeout(timedelta(seconds=2), group)
+        dist.barrier()
+        for tensor in tensors:
+            time.sleep(0.5 * rank)
+            works.append(dist.all_reduce(tensor, group=group, async_op=True))
+        for work in works:
+            work.wait()
+        assert torch.cat(tensors).unique().tolist() == [2]
+
+    forked(2, rank_main)

@@ -15,7 +15,8 @@ import webccl
 from webccl import _native
 from webccl._closing import aloud
 
-from ._futures import Completer
+from ._completer import CollectiveCompleter, MessageCompleter
+from ._futures import await_turn
 from ._patches import as_broadcast
 from ._sparse import sum_sparse
 from ._work import Message, Work
@@ -40,6 +41,7 @@ def _counted(collective: Callable[..., Work | None]) -> Callable[..., Work | Non
 
     @functools.wraps(collective)
     def counted(backend: "Backend", *arguments: Any) -> Work | None:
+        await_turn()
         backend.collectives += 1
         try:
             return collective(backend, *arguments)
@@ -58,7 +60,8 @@ class Backend(c10d.Backend):
     def __init__(self, group: webccl.Group, timeout: timedelta = dist.default_pg_timeout) -> None:
         super().__init__(group.rank, group.size)
         self.group = group
-        self.completer = Completer()
+        self.completer = CollectiveCompleter()
+        self._message_completer = MessageCompleter()
         self.collectives = 0
         self.set_timeout(timeout)
 
@@ -73,6 +76,7 @@ class Backend(c10d.Backend):
         with aloud():
             self.group.close()
         self.completer.stop()
+        self._message_completer.stop()
 
     def abort(self) -> None:
         self.group.abort("it aborted its process group")
@@ -217,11 +221,11 @@ class Backend(c10d.Backend):
 
     def send(self, tensors: Tensors, peer: int, tag: int) -> Work:
         call = self.group.background.send(_only(tensors), peer, tag, deadline=math.inf)
-        return Message(call, tensors, self.timeout)
+        return Message([call], tensors, self.timeout, self._message_completer)
 
     def recv(self, tensors: Tensors, peer: int | None, tag: int) -> Work:
         call = self.group.background.receive(_only(tensors), peer, tag, deadline=math.inf)
-        return Message(call, tensors, self.timeout)
+        return Message([call], tensors, self.timeout, self._message_completer)
 
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
         return self.recv(tensors, None, tag)

@@ -7,7 +7,7 @@ from torch.futures import Future
 import webccl
 
 from ._backend import require_backend
-from ._futures import Completion
+from ._futures import Completion, call_numbers
 from ._sparse import sum_sparse
 
 
@@ -28,6 +28,8 @@ def _average(
     if gradients.is_sparse:
         # They are small already, and travel as they are.
         sum_sparse(backend.group, gradients)
-        return Completion([], gradients.div_(backend.group.size), backend.completer).future
+        return Completion(
+            [], gradients.div_(backend.group.size), backend.completer, next(call_numbers)
+        ).start()
     call = backend.group.background.all_reduce(gradients, "avg", wire=wire)
-    return Completion([call], gradients, backend.completer).future
+    return Completion([call], gradients, backend.completer, next(call_numbers)).start()

@@ -28,6 +28,8 @@ class _Notes(threading.local):
 
 _notes = _Notes()
 
+unpatched_get_future_result: Any = vars(dist.Work)["get_future_result"]
+
 
 def apply() -> None:
     _forward_work_methods()
