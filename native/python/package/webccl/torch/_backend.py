@@ -265,10 +265,11 @@ def _only(items: Sequence[Item]) -> Item:
 
 def _reduction(opts: Any) -> dict[str, Any]:
     reduction = opts.reduceOp
-    kind = reduction.op
-    if kind == ReduceOp.PREMUL_SUM:
-        return {"op": "sum", "scale": float(reduction.factor)}
-    return {"op": _OPS[kind]}
+    if op := _OPS.get(reduction.op):
+        return {"op": op}
+    if reduction.op != ReduceOp.PREMUL_SUM:
+        raise ValueError(f"{reduction.op} is not an operation")
+    return {"op": "sum", "scale": float(reduction.factor)}
 
 
 def _lengths(shares: Tensors) -> list[int] | None:
