@@ -7,14 +7,14 @@ const QUIET = 1100;
 const sockets = new Map();
 
 /** @type {(channel: number, urls: string[]) => void} */
-function dial(channel, [url, pulse]) {
+function dial(channel, [url, heartbeat]) {
   const socket = new WebSocket(url);
   sockets.set(channel, socket);
   let heard = Infinity;
   // Firefox stops this socket while the page is blocked, but lets requests out.
   const timer = setInterval(() => {
     if (!sockets.has(channel) || socket.readyState > WebSocket.OPEN) clearInterval(timer);
-    else if (performance.now() - heard > QUIET) fetch(pulse, { mode: "no-cors" }).catch(() => {});
+    else if (performance.now() - heard > QUIET) fetch(heartbeat, { mode: "no-cors" }).catch(() => {});
   }, 400);
   socket.onopen = () => postMessage([channel, true]);
   socket.onclose = socket.onerror = () => postMessage([channel]);

@@ -83,7 +83,7 @@ impl Keeper {
         select(has_started, gives_up).await.factor_first().0.then_some(keeper)
     }
 
-    /// Starts a timer of so many milliseconds, or opens a socket, given its URL and that of its pulse.
+    /// Starts a timer of so many milliseconds, or opens a socket, given its URL and that of its heartbeat.
     pub fn open(self: &Rc<Self>, what: &JsValue) -> Channel {
         self.last_channel.set(self.last_channel.get().wrapping_add(1).max(1));
         let channel =

@@ -44,8 +44,8 @@ impl Dialler {
         getrandom::fill(&mut nonce).map_err(no_randomness)?;
         let socket = match (keeper, &mut purpose) {
             (Some(keeper), Purpose::Join(joining)) => {
-                let key = joining.pulse.insert(getrandom::u64().map_err(no_randomness)?);
-                let urls = Array::of2(&address.socket().into(), &format!("{address}?pulse={key}").into());
+                let key = joining.heartbeat_key.insert(getrandom::u64().map_err(no_randomness)?);
+                let urls = Array::of2(&address.socket().into(), &format!("{address}?heartbeat={key}").into());
                 Socket::Kept(keeper.open(&urls))
             }
             _ => Socket::open(&address.socket()).map_err(

@@ -45,12 +45,13 @@ export class ElasticHandle {
     private constructor();
     free(): void;
     [Symbol.dispose](): void;
-    allReduce(input: BufferHandle, output: BufferHandle | null | undefined, options: any): Promise<any>;
+    allReduce(input: BufferHandle, output: BufferHandle | null | undefined, _arguments: object, options: object): Promise<any>;
     /**
      * Drops the running call, if there is one, which takes this rank out of the group.
      */
     cancel(): void;
     group(): GroupHandle;
+    setDeadline(milliseconds: any): void;
     steps(): number;
     sync(state: BufferHandle): Promise<any>;
 }
@@ -64,15 +65,18 @@ export class GroupHandle {
     [Symbol.dispose](): void;
     abort(cause: string): void;
     algorithm(): any;
-    call(collective: string, input: BufferHandle, output: BufferHandle | null | undefined, options: any): Promise<any>;
+    call(collective: string, input: BufferHandle, output: BufferHandle | null | undefined, _arguments: object, options: object): Promise<any>;
     close(): Promise<any>;
     links(): any;
+    members(): any;
     rank(): number;
     recover(): Promise<any>;
     roster(): any;
     routes(collective: string, algorithm: string, channels: number, arrangement: number): any;
+    setDeadline(milliseconds: any): void;
     size(): number;
     split(colour: number, key: number): Promise<any>;
+    subgroup(name: string, ranks: any): GroupHandle;
     /**
      * In milliseconds: for each rank, for it and for its link.
      */
@@ -80,14 +84,9 @@ export class GroupHandle {
 }
 
 /**
- * Joins the hub at `url`, unless `stopped` resolves first.
+ * Joins the hub at `url`, unless `stopped` resolves first. It gives a `GroupHandle` or an `ElasticHandle`.
  */
-export function join(url: string, options: any, stopped: Promise<any>): Promise<any>;
-
-/**
- * Joins the elastic group at `url`, unless `stopped` resolves first.
- */
-export function joinElastic(url: string, options: any, stopped: Promise<any>): Promise<any>;
+export function join(url: string, is_elastic: boolean, options: object, stopped: Promise<any>): Promise<any>;
 
 /**
  * A millisecond, for `stages.js`, whose own timers would be slowed down in a hidden tab.
@@ -107,29 +106,32 @@ export interface InitOutput {
     readonly bufferhandle_list: (a: number, b: number) => number;
     readonly bufferhandle_refused: (a: number, b: number) => number;
     readonly devicehandle_new: (a: any) => number;
-    readonly elastichandle_allReduce: (a: number, b: number, c: number, d: any) => any;
+    readonly elastichandle_allReduce: (a: number, b: number, c: number, d: any, e: any) => any;
     readonly elastichandle_cancel: (a: number) => void;
     readonly elastichandle_group: (a: number) => number;
+    readonly elastichandle_setDeadline: (a: number, b: any) => [number, number];
     readonly elastichandle_steps: (a: number) => number;
     readonly elastichandle_sync: (a: number, b: number) => any;
     readonly grouphandle_abort: (a: number, b: number, c: number) => void;
     readonly grouphandle_algorithm: (a: number) => any;
-    readonly grouphandle_call: (a: number, b: number, c: number, d: number, e: number, f: any) => any;
+    readonly grouphandle_call: (a: number, b: number, c: number, d: number, e: number, f: any, g: any) => any;
     readonly grouphandle_close: (a: number) => any;
     readonly grouphandle_links: (a: number) => any;
+    readonly grouphandle_members: (a: number) => any;
     readonly grouphandle_rank: (a: number) => number;
     readonly grouphandle_recover: (a: number) => any;
     readonly grouphandle_roster: (a: number) => any;
     readonly grouphandle_routes: (a: number, b: number, c: number, d: number, e: number, f: number, g: number) => any;
+    readonly grouphandle_setDeadline: (a: number, b: any) => [number, number];
     readonly grouphandle_size: (a: number) => number;
     readonly grouphandle_split: (a: number, b: number, c: number) => any;
+    readonly grouphandle_subgroup: (a: number, b: number, c: number, d: any) => [number, number, number];
     readonly grouphandle_waits: (a: number) => [number, number];
-    readonly join: (a: number, b: number, c: any, d: any) => any;
-    readonly joinElastic: (a: number, b: number, c: any, d: any) => any;
+    readonly join: (a: number, b: number, c: number, d: any, e: any) => any;
     readonly pause: () => any;
     readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___js_sys_aec10a59fdf1dce2___Function_fn_wasm_bindgen_5104ebe3656ec90a___JsValue_____wasm_bindgen_5104ebe3656ec90a___sys__Undefined___js_sys_aec10a59fdf1dce2___Function_fn_wasm_bindgen_5104ebe3656ec90a___JsValue_____wasm_bindgen_5104ebe3656ec90a___sys__Undefined_______true_: (a: number, b: number, c: any, d: any) => void;
     readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___wasm_bindgen_5104ebe3656ec90a___JsValue__core_641134fb57596b42___result__Result_____wasm_bindgen_5104ebe3656ec90a___JsError___true_: (a: number, b: number, c: any) => [number, number];
-    readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___web_sys_2134e5ff36a28c24___features__gen_MessageEvent__MessageEvent______true_: (a: number, b: number, c: any) => void;
+    readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___web_sys_fa8a98cf5647a0c3___features__gen_MessageEvent__MessageEvent______true_: (a: number, b: number, c: any) => void;
     readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke___js_sys_aec10a59fdf1dce2___Promise__true_: (a: number, b: number) => any;
     readonly wasm_bindgen_5104ebe3656ec90a___convert__closures_____invoke_______true_: (a: number, b: number) => void;
     readonly __wbindgen_malloc: (a: number, b: number) => number;

@@ -36,9 +36,9 @@ pub struct Joining {
     pub is_source: bool,
     /// The step that its state is from.
     pub steps: u64,
-    /// A tab's random key. An HTTP request with `?pulse=KEY` counts as its [`ToHub::Pong`], since Firefox
+    /// A tab's random key. An HTTP request with `?heartbeat=KEY` counts as its [`ToHub::Pong`], since Firefox
     /// stops a Worker's sockets while the page is blocked, but not its requests.
-    pub pulse: Option<u64>,
+    pub heartbeat_key: Option<u64>,
 }
 
 impl Joining {

@@ -1,4 +1,4 @@
-//! How ranks meet under a launcher that starts no hub: rank 0 hosts it.
+//! How ranks meet under a launcher that starts no hub: rank 0 runs it.
 
 use std::sync::Arc;
 

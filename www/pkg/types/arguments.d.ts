@@ -46,6 +46,10 @@ export type CallOptions = {
      */
     channels?: number;
     /**
+     * Multiplies a sum of floats once, as the operation `{ scale }` does.
+     */
+    scale?: number;
+    /**
      * The elements in each rank's share. For allToAll, those sent to each rank.
      */
     counts?: number[];
@@ -53,4 +57,10 @@ export type CallOptions = {
      * For allToAll, the elements received from each rank.
      */
     receiveCounts?: number[];
+};
+export type Arguments = {
+    op?: Op;
+    root?: number;
+    peer?: number | null;
+    tag?: number;
 };

@@ -16,10 +16,17 @@ export declare class Elastic {
     get group(): Group;
     get rank(): number;
     get size(): number;
-    /** The all-reduces that the group has agreed on, from its start. */
+    /** The all-reduces that the group has agreed on, counted on from its source's `steps`. */
     get steps(): number;
     /**
-     * Admits those who wait to join, and gives them the oldest member's `state`.
+     * From now on, a member that keeps this one waiting for longer is dropped. `null` is no limit.
+     * @param {number | null} milliseconds
+     * @returns {void}
+     */
+    setDeadline(milliseconds: number | null): void;
+    /**
+     * Admits those who wait to join, and gives them the oldest member's `state`. The first time, the founders get
+     * the source's. A list may mix types and devices.
      * @param {Buffer} state
      * @param {Pick<CallOptions, "signal">} [options]
      * @returns {Promise<{ newcomers: Member[] }>}

@@ -4,7 +4,7 @@ export type Stats = {
     algorithm: Algorithm;
     channels: number;
     /**
-     * Which ranks ran the algorithm, and which were leaves. In 0 all are alike.
+     * In 0 every rank ran the algorithm, and in others some were leaves.
      */
     arrangement: number;
     steps: number;
@@ -28,14 +28,14 @@ export type Member = {
 export type LinkKind = "loopback" | "network" | "relayed";
 export type WaitOptions = Pick<CallOptions, "signal" | "deadline">;
 export type MessageOptions = Pick<CallOptions, "signal" | "deadline" | "wire">;
-/** @import { Algorithm, Buffer, Buffers, CallOptions, Op } from "./arguments.js" */
+/** @import { Algorithm, Arguments, Buffer, Buffers, CallOptions, Op } from "./arguments.js" */
 /**
  * What one call did on this rank.
  * @typedef {object} Stats
  * @property {number} call
  * @property {Algorithm} algorithm
  * @property {number} channels
- * @property {number} arrangement Which ranks ran the algorithm, and which were leaves. In 0 all are alike.
+ * @property {number} arrangement In 0 every rank ran the algorithm, and in others some were leaves.
  * @property {number} steps
  * @property {number} segments
  * @property {number} bytesSent
@@ -63,6 +63,12 @@ export declare class Group {
     readonly rank: number;
     /** @readonly */
     readonly size: number;
+    /**
+     * Each rank's number in the whole group, which is how errors name it.
+     * @readonly
+     * @type {readonly number[]}
+     */
+    readonly members: readonly number[];
     /**
      * The member at each rank.
      * @readonly
@@ -187,6 +193,19 @@ export declare class Group {
      * @returns {Promise<Group>}
      */
     split(colour: number, key?: number): Promise<Group>;
+    /**
+     * The sub-group of `ranks`, in that order. Only they call this, all with the same `name`, and nothing is sent.
+     * @param {string} name
+     * @param {readonly number[]} ranks
+     * @returns {Group}
+     */
+    subgroup(name: string, ranks: readonly number[]): Group;
+    /**
+     * Sets the deadline of this object's calls that name none, and of its later sub-groups. `null` is no limit.
+     * @param {number | null} milliseconds
+     * @returns {void}
+     */
+    setDeadline(milliseconds: number | null): void;
     /**
      * After a failure, gives all survivors the same new group. `ranks` has each old rank's new one.
      * @returns {Promise<{ group: Group, ranks: (number | undefined)[] }>}

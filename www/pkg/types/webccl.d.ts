@@ -26,6 +26,10 @@ export type JoinOptions = {
      */
     rank?: number;
     /**
+     * The size that the group must have.
+     */
+    size?: number;
+    /**
      * The milliseconds that any one call may take. By default there is no limit.
      */
     deadline?: number;
@@ -54,6 +58,20 @@ export type JoinOptions = {
      */
     reproducible?: boolean;
 };
+export type ElasticOptions = {
+    /**
+     * Work pauses below this many members, by default 1.
+     */
+    minSize?: number;
+    /**
+     * Names this founder the one whose state the group starts from.
+     */
+    source?: boolean;
+    /**
+     * The step that this rank's state is from. The group counts on from its source's.
+     */
+    steps?: number;
+};
 /**
  * Supplies the WebAssembly module, where it cannot be fetched from beside this file.
  * @param {BufferSource | WebAssembly.Module} module `webccl/webccl.wasm`, as bytes or compiled
@@ -70,9 +88,7 @@ export declare function join(url?: string | URL, options?: JoinOptions): Promise
 /**
  * Joins a group whose members come and go. Its first call must be `sync`.
  * @param {string | URL} [url] The hub's address with its token. By default the page's own, or WEBCCL_URL.
- * @param {JoinOptions & { minSize?: number }} [options] Work pauses below `minSize` members, by default 1.
+ * @param {JoinOptions & ElasticOptions} [options]
  * @returns {Promise<Elastic>}
  */
-export declare function joinElastic(url?: string | URL, options?: JoinOptions & {
-    minSize?: number;
-}): Promise<Elastic>;
+export declare function joinElastic(url?: string | URL, options?: JoinOptions & ElasticOptions): Promise<Elastic>;

@@ -130,7 +130,8 @@ async fn respond(
         *upgrade.lock() = Some(hyper::upgrade::on(&mut request));
         return reply;
     }
-    if let Some(key) = request.uri().query().and_then(|query| query.strip_prefix("pulse=")?.parse().ok()) {
+    if let Some(key) = request.uri().query().and_then(|query| query.strip_prefix("heartbeat=")?.parse().ok())
+    {
         server.heartbeat(key);
         return text(StatusCode::OK, "");
     }

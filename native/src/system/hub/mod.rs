@@ -186,7 +186,7 @@ impl Hub {
         self.until(|state| is_free(state) || start.elapsed() > patience).await;
         if !is_free(&self.server.state.lock()) {
             notice(&format!(
-                "webccl: after {patience:?}, the rank that hosts the hub waits for all others to close"
+                "webccl: after {patience:?}, the rank that runs the hub waits for all others to close"
             ));
         }
         self.until(is_free).await;

@@ -53,7 +53,7 @@ pub struct Server {
 
 pub struct State {
     pub rounds: Rounds,
-    /// See [`Joining::pulse`].
+    /// See [`Joining::heartbeat_key`].
     pub heartbeat_keys: BTreeMap<u64, ClientId>,
     /// Ends of relayed links that wait for their other end, each with the round in which it was dialled.
     pub half_links: BTreeMap<(Option<u64>, LinkId), Socket>,
@@ -114,10 +114,10 @@ impl Server {
             Purpose::Link(link) => Ok(Some(link)),
             Purpose::Transport(..) => Err("this is the hub, not a rank".into()),
             Purpose::Join(joining) => self.apply(|state| {
-                let (pulse, rank) = (joining.pulse, joining.rank);
+                let (heartbeat, rank) = (joining.heartbeat_key, joining.rank);
                 let id = state.rounds.join(self.with_machine(joining, remote), outbox)?;
                 client = Some((id, rank));
-                state.heartbeat_keys.extend(pulse.map(|pulse| (pulse, id)));
+                state.heartbeat_keys.extend(heartbeat.map(|heartbeat| (heartbeat, id)));
                 Ok(None)
             }),
         };
