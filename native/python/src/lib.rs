@@ -30,7 +30,7 @@ mod _native {
         error::Error,
         group::Group,
         joining::{join, join_at, join_elastic, join_with_hub, machine},
-        span::overlap,
+        span::{locate, overlap},
         work::Work,
     };
 

@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use pyo3::exceptions::PyValueError;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use webccl::cuda::Cuda;
@@ -217,6 +218,23 @@ pub fn overlap(first: (usize, usize, Layout), second: (usize, usize, Layout)) ->
     let [first, second] = [first, second]
         .map(|(offset, size, (lengths, strides))| region(offset, size, lengths.into_iter().zip(strides)));
     first.overlaps(&second)
+}
+
+/// The address of a numpy array's first element, and whether the array is writable. `__array_interface__` has
+/// the same, but takes a fifth of a small call's time.
+#[pyfunction]
+pub fn locate(array: &Bound<PyAny>) -> PyResult<(usize, bool)> {
+    let mut view = ffi::Py_buffer::new();
+    // SAFETY: the object is alive, and a view that was filled in is released. No format is asked for, since
+    // types such as bfloat16 have none.
+    unsafe {
+        if ffi::PyObject_GetBuffer(array.as_ptr(), &mut view, ffi::PyBUF_STRIDES) != 0 {
+            return Err(PyErr::fetch(array.py()));
+        }
+        let located = (view.buf.expose_provenance(), view.readonly == 0);
+        ffi::PyBuffer_Release(&mut view);
+        Ok(located)
+    }
 }
 
 /// The bytes of a contiguous span. Two calls in flight may hold the same ones, so no slice of them outlives

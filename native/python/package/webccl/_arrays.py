@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
+from ._native import locate
 from ._pins import Pin
 from ._staging import Copy, Loans, Place, Staged, await_copies, await_direct_calls, reachable_copy
 from ._types import type_of
@@ -45,9 +46,9 @@ def _describe(array: Any, staged: Staged | None, loans: Loans | None) -> Span:
             array = np.asarray(memoryview(array))
         except TypeError:
             raise TypeError(f"expected an array or a tensor, not {type(array).__name__}") from None
-    address, is_read_only = array.__array_interface__["data"]
+    types, (address, is_writable) = type_of(array.dtype), locate(array)
     layout = None if array.flags.c_contiguous else (array.shape, array.strides)
-    return array, address, type_of(array.dtype), array.size, layout, not is_read_only, 0, None
+    return array, address, types, array.size, layout, is_writable, 0, None
 
 
 def _describe_tensor(tensor: Tensor, staged: Staged | None, loans: Loans | None) -> Span:
