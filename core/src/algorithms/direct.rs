@@ -4,12 +4,12 @@
 //! owner reduces all contributions in one kernel, so nothing travels in a wider type.
 
 use super::name::Algorithm;
-use super::recipe::{Cost, Links, Recipe};
+use super::recipe::{Cost, Degree, Recipe};
 use super::{chain, weighted};
 use crate::schedule::{Lane, Place, Schedule};
 
 const fn recipe(schedule: fn(&Place) -> Schedule, cost: fn(&Place) -> Cost) -> Recipe {
-    Recipe { links: Links::ToAll, ..Recipe::new(Algorithm::Direct, schedule, cost) }
+    Recipe { links: Degree::ToAll, ..Recipe::new(Algorithm::Direct, schedule, cost) }
 }
 
 pub const ALL_REDUCE: Recipe = Recipe {

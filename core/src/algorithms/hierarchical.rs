@@ -4,12 +4,12 @@
 //! Each chunk has a delegate on every machine, and one of the delegates finishes it.
 
 use super::name::Algorithm;
-use super::recipe::{Cost, Crowding, Links, Recipe};
+use super::recipe::{Cost, Crowding, Degree, Recipe};
 use crate::Rank;
 use crate::schedule::{Chunk, Lane, Place, Schedule};
 
 pub const ALL_REDUCE: Recipe = Recipe {
-    links: Links::Counted(links),
+    links: Degree::Counted(links),
     crowding: Crowding::Chunks(port_load),
     takes_leaves: true,
     ..Recipe::new(Algorithm::Hierarchical, schedule, cost)

@@ -22,7 +22,7 @@ mod split_binary_tree;
 mod weighted;
 
 pub use name::Algorithm;
-pub use recipe::{Assignment, Cost, Crowding, Links, Recipe, Weighted};
+pub use recipe::{Assignment, Cost, Crowding, Degree, Recipe, Weighted};
 
 use crate::Collective;
 

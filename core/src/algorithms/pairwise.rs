@@ -4,11 +4,11 @@
 //! another, and sending before receiving makes it safe in place.
 
 use super::name::Algorithm;
-use super::recipe::{Cost, Links, Recipe};
+use super::recipe::{Cost, Degree, Recipe};
 use crate::schedule::{Lane, Place, Schedule};
 
 pub const ALL_TO_ALL: Recipe =
-    Recipe { links: Links::ToAll, ..Recipe::new(Algorithm::Pairwise, schedule, cost) };
+    Recipe { links: Degree::ToAll, ..Recipe::new(Algorithm::Pairwise, schedule, cost) };
 
 fn schedule(place: &Place) -> Schedule {
     let me = place.rank;

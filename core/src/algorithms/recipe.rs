@@ -15,7 +15,7 @@ pub struct Recipe {
     /// Its cost, which is the same whichever rank asks.
     pub cost: fn(&Place) -> Cost,
     /// The links that a rank needs.
-    pub links: Links,
+    pub links: Degree,
     /// How much of a machine's traffic passes through the network port that its ranks share.
     pub crowding: Crowding,
     /// Whether it uses [`Place::channels`]. Otherwise it is given 1.
@@ -39,7 +39,7 @@ impl Recipe {
             algorithm,
             schedule,
             cost,
-            links: Links::Few,
+            links: Degree::Few,
             crowding: Crowding::EveryRank,
             has_channels: false,
             takes_leaves: false,
@@ -50,7 +50,7 @@ impl Recipe {
 
 /// The links that the best-connected rank needs.
 #[derive(Clone, Copy)]
-pub enum Links {
+pub enum Degree {
     /// A fixed number, or a small multiple of log n.
     Few,
     /// One to each other rank.
@@ -59,7 +59,7 @@ pub enum Links {
     Counted(fn(&Place) -> usize),
 }
 
-impl Links {
+impl Degree {
     /// Whether a rank needs more than `limit`. Few links are never too many.
     pub(crate) fn exceed(self, limit: usize, place: &Place) -> bool {
         match self {

@@ -3,11 +3,11 @@
 //! Two hops, and no rank sends more than the buffer once, but a link to every other rank.
 
 use super::name::Algorithm;
-use super::recipe::{Cost, Links, Recipe};
+use super::recipe::{Cost, Degree, Recipe};
 use crate::schedule::{Lane, Place, Schedule};
 
 pub const BROADCAST: Recipe = Recipe {
-    links: Links::ToAll,
+    links: Degree::ToAll,
     takes_leaves: true,
     ..Recipe::new(Algorithm::ScatterAllGather, schedule, cost)
 };

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 
-use super::call::Call;
+use super::call::ActiveCall;
 use super::progress::Stall;
 use crate::CallId;
 use crate::wire::Key;
@@ -16,7 +16,7 @@ const BATCH: usize = 16;
 pub struct Agenda {
     /// The calls that may be able to move.
     pub ready: VecDeque<(CallId, Key)>,
-    /// A line for each need, the most modest call first.
+    /// A line for each need, with the call that needs the fewest bytes first.
     stalled: BTreeMap<(Stall, CallId), Key>,
     /// Calls that could move if their borrowed buffers were at hand.
     pub unlent: BTreeMap<CallId, Key>,
@@ -27,7 +27,7 @@ pub struct Agenda {
 impl Agenda {
     /// Has the next turn run a call.
     #[inline]
-    pub fn wake(&mut self, call: &mut Call) {
+    pub fn wake(&mut self, call: &mut ActiveCall) {
         if !std::mem::replace(&mut call.is_ready, true) {
             self.ready.push_back((call.progress.id, call.progress.key));
         }
@@ -35,7 +35,7 @@ impl Agenda {
 
     /// Takes a call off the agenda, just before it runs.
     #[inline]
-    pub fn remove(&mut self, call: &mut Call) {
+    pub fn remove(&mut self, call: &mut ActiveCall) {
         let id = call.progress.id;
         call.is_ready = false;
         call.progress.stalls.clear();
@@ -48,7 +48,7 @@ impl Agenda {
     }
 
     /// Puts a call in line for whatever stopped it in its last run.
-    pub fn stall(&mut self, call: &mut Call) {
+    pub fn stall(&mut self, call: &mut ActiveCall) {
         for stall in call.progress.stalls.drain(..) {
             if self.stalled.insert((stall, call.progress.id), call.progress.key).is_none() {
                 call.lines.push(stall);

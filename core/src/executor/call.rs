@@ -11,12 +11,12 @@ use smallvec::SmallVec;
 use super::admission::Allotment;
 use super::fault::Fault;
 use super::flow::Flow;
+use super::instruction::Context;
 use super::mailbox::Address;
 use super::pass::{Pass, Window};
 use super::pool::Pool;
 use super::progress::{Need, Progress, Stall};
 use super::resources::{Early, Resources, Ticket};
-use super::step::Context;
 use super::value::Location;
 use crate::arithmetic::{DType, Encoding};
 use crate::memory::staging::{Download, Part};
@@ -50,7 +50,7 @@ pub enum Run {
     Unlent,
 }
 
-pub struct Call {
+pub struct ActiveCall {
     pub team: Arc<Team>,
     pub plan: Arc<Plan>,
     pub progress: Progress,
@@ -79,7 +79,7 @@ pub struct Call {
     window: Window,
 }
 
-impl Call {
+impl ActiveCall {
     pub fn new(
         id: CallId,
         key: Key,

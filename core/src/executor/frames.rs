@@ -36,7 +36,7 @@ impl Executor {
 
         let theirs = header.signature().ok_or(nonsense("an unknown kind of call"))?;
         match (kind, key, is_begun) {
-            // It crossed the call's last frames.
+            // A late grant: the call has ended.
             (Kind::Grant, _, false) => return Ok(()),
             (Kind::Grant, Key::Sent { .. }, true) => self.queue.promote(key),
             (_, Key::Collective { team, number }, false) if number <= self.ledger.count(team) => {

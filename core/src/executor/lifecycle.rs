@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::call::{Call, Hold};
+use super::call::{ActiveCall, Hold};
 use super::fault::Fault;
 use super::flow::{Flow, Peer};
 use super::ledger::Ledger;
@@ -157,7 +157,7 @@ impl Executor {
         if usage.is_empty() {
             return Ok(None);
         }
-        // Held, it would wait for ever if the peer did the same.
+        // Two peers that each held a receive behind such a send would wait for each other for ever.
         if matches!(key, Key::Posted(_)) && self.order.is_offered(&usage.written) {
             return Err(
                 "the buffer is still being sent; await that send, or receive into another buffer".into()
@@ -175,7 +175,8 @@ impl Executor {
         Planned { key, plan, claim }: Planned,
         owned: Option<Box<dyn OwnedBuffers>>,
     ) {
-        let mut call = Box::new(Call::new(id, key, team.clone(), plan, owned, take(&mut self.spare_window)));
+        let mut call =
+            Box::new(ActiveCall::new(id, key, team.clone(), plan, owned, take(&mut self.spare_window)));
         call.begun = self.resources.flow.meter.start_call(self.queue.calls.is_empty());
         call.claim = claim;
         call.deadline = request.deadline;
@@ -204,7 +205,7 @@ impl Executor {
         }
     }
 
-    fn end(&mut self, call: &mut Call, error: Option<&Error>) {
+    fn end(&mut self, call: &mut ActiveCall, error: Option<&Error>) {
         let Stats { call: number, bytes_sent, .. } = call.progress.stats;
         self.meter().end(Activity::Call(call.plan.signature), number, bytes_sent as usize, call.begun);
         let result = error.cloned().map_or(Ok(call.progress.stats.clone()), Err);
@@ -264,7 +265,7 @@ impl Executor {
         self.resources.flow.unlinked.pop()
     }
 
-    pub fn calls_in(&self, keys: RangeInclusive<Key>) -> impl Iterator<Item = &Call> {
+    pub fn calls_in(&self, keys: RangeInclusive<Key>) -> impl Iterator<Item = &ActiveCall> {
         self.queue.calls.range(keys).map(|(_, call)| &**call)
     }
 
@@ -273,15 +274,15 @@ impl Executor {
         self.resources.flow.peers.get(peer).map_or((0, 0), |peer| (peer.frames_sent, peer.frames_received))
     }
 
-    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+    pub fn calls(&self) -> impl Iterator<Item = &ActiveCall> {
         self.queue.calls.values().map(|call| &**call)
     }
 
-    pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call> {
+    pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut ActiveCall> {
         self.queue.calls.values_mut().map(|call| &mut **call)
     }
 
-    pub fn call_mut(&mut self, key: Key) -> Option<&mut Call> {
+    pub fn call_mut(&mut self, key: Key) -> Option<&mut ActiveCall> {
         self.queue.calls.get_mut(&key).map(|call| &mut **call)
     }
 

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `lifecycle`, `frames`, `turn` | The [`Executor`]: how a call begins and ends, gets its frames, and is run |
 //! | `queue`, with `admission`, `agenda`, `mailbox` and `releases` | The unfinished calls, and which of them may run |
-//! | `call`, `pass`, `step`, `value` | One call, one of its segments, one instruction, and where its bytes lie |
+//! | `call`, `pass`, `instruction`, `value` | One call, one of its segments, one instruction, and where its bytes lie |
 //! | `resources`, with `flow` and `pool` | What all calls share: credit with peers, spare buffers and staging |
 //! | `ledger`, `waits` | What this rank has called, and what it waits for |
 
@@ -15,6 +15,7 @@ mod call;
 mod fault;
 mod flow;
 mod frames;
+mod instruction;
 mod ledger;
 mod lifecycle;
 mod mailbox;
@@ -24,11 +25,10 @@ mod progress;
 mod queue;
 mod releases;
 mod resources;
-mod step;
 mod turn;
 mod value;
 mod waits;
 
-pub(crate) use call::{Call, Hold};
+pub(crate) use call::{ActiveCall, Hold};
 pub(crate) use fault::Fault;
 pub(crate) use lifecycle::{Executor, Planned};

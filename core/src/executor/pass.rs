@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use smallvec::SmallVec;
 
 use super::fault::Fault;
-use super::step::{Context, Step};
+use super::instruction::{Context, Execution};
 use super::value::{Arrival, Cell, Location, Values};
 use crate::memory::Memory;
 use crate::plan::Plan;
@@ -90,9 +90,9 @@ impl Pass {
         while let Some(instruction) = plan.program.lanes[lane].get(cursor.instruction) {
             let piece = plan.piece(instruction.value(), segment);
             let values = Values { plan, piece, cells: &mut self.cells, arrival, memories };
-            let mut step = Step { segment, values, done: &mut cursor.done, context };
+            let mut execution = Execution { segment, values, done: &mut cursor.done, context };
             // Short chunks run out first. Only the first segment is sent even when empty.
-            if (piece.len > 0 || segment == 0) && !step.execute(instruction)? {
+            if (piece.len > 0 || segment == 0) && !execution.run(instruction)? {
                 break;
             }
             *cursor = Cursor { instruction: cursor.instruction + 1, done: 0 };

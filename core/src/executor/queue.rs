@@ -5,7 +5,7 @@ use std::mem::take;
 
 use super::admission::{Admission, Class};
 use super::agenda::Agenda;
-use super::call::{Call, Hold};
+use super::call::{ActiveCall, Hold};
 use super::flow::{Flow, LARGEST_EAGER};
 use super::mailbox::{Address, Mailbox, Offer};
 use super::releases::Releases;
@@ -15,7 +15,7 @@ use crate::{Collective, Links, Rank, Team};
 
 #[derive(Default)]
 pub struct Queue {
-    pub calls: BTreeMap<Key, Box<Call>>,
+    pub calls: BTreeMap<Key, Box<ActiveCall>>,
     pub agenda: Agenda,
     pub mailbox: Mailbox,
     pub releases: Releases,
@@ -28,7 +28,7 @@ pub struct Queue {
 
 impl Queue {
     /// Takes a call that has just begun. `from` is the rank that a receive names.
-    pub fn push(&mut self, mut call: Box<Call>, from: Option<Rank>, resources: &mut Resources) {
+    pub fn push(&mut self, mut call: Box<ActiveCall>, from: Option<Rank>, resources: &mut Resources) {
         let (id, key) = (call.progress.id, call.progress.key);
         self.background += usize::from(call.owned.is_some());
         match key {
@@ -67,7 +67,7 @@ impl Queue {
     }
 
     /// Gives a receive its message, and so its key.
-    fn bind(&mut self, call: &mut Call, offer: Offer, resources: &mut Resources) {
+    fn bind(&mut self, call: &mut ActiveCall, offer: Offer, resources: &mut Resources) {
         let key = Key::Received { from: offer.from, number: offer.number };
         call.bind(key, offer.from);
         resources.flow.peers[offer.from].tally.messages_received += 1;
@@ -81,7 +81,7 @@ impl Queue {
     }
 
     /// Lets a call go on, unless an earlier one uses its memory.
-    fn proceed(&mut self, call: &mut Call) {
+    fn proceed(&mut self, call: &mut ActiveCall) {
         let (id, key, footprint) = (call.progress.id, call.progress.key, call.plan.footprint);
         let is_held = call.claim.as_ref().is_some_and(|claim| claim.is_held(|| self.releases.waker(key)));
         call.hold = is_held.then_some(Hold::Memory);
@@ -153,13 +153,13 @@ impl Queue {
     }
 
     /// A team's oldest unfinished collective.
-    pub fn first_of(&self, team: u64) -> Option<&Call> {
+    pub fn first_of(&self, team: u64) -> Option<&ActiveCall> {
         let [first, last] = [0, u64::MAX].map(|number| Key::Collective { team, number });
         self.calls.range(first..=last).next().map(|(_, call)| &**call)
     }
 
     /// Takes out a call that is done, or a receive that has no message, and lets in those that waited for it.
-    pub fn remove(&mut self, key: Key) -> Option<Box<Call>> {
+    pub fn remove(&mut self, key: Key) -> Option<Box<ActiveCall>> {
         let call = self.calls.remove(&key)?;
         self.background -= usize::from(call.owned.is_some());
         if let Some(Hold::Unmatched(address)) = call.hold {
@@ -179,7 +179,7 @@ impl Queue {
     }
 
     /// Takes out all calls, or all but the local ones.
-    pub fn drain(&mut self, keeps_local: bool) -> Vec<Call> {
+    pub fn drain(&mut self, keeps_local: bool) -> Vec<ActiveCall> {
         let is_kept = |key: &Key| keeps_local && matches!(key, Key::Collective { team: Team::ALONE, .. });
         let mut old = take(self);
         self.releases = old.releases;

@@ -1,6 +1,6 @@
 //! Says in words what a call waits for.
 
-use super::call::{Call, Hold};
+use super::call::{ActiveCall, Hold};
 use super::lifecycle::Executor;
 use crate::wire::{Key, Obstacle};
 use crate::{Rank, Team};
@@ -8,7 +8,7 @@ use crate::{Rank, Team};
 /// How many steps are followed from one held call to the next.
 const LONGEST_CHAIN: usize = 8;
 
-impl Call {
+impl ActiveCall {
     /// As in "a send of 3 f32 with tag 1".
     pub fn describe(&self) -> String {
         let (signature, place) = (self.plan.signature, self.team.describe());
@@ -39,7 +39,7 @@ impl Call {
 
 impl Executor {
     /// The earlier call that keeps this one from running, or this one. `None` is a call of another group.
-    pub fn first_blocker<'a>(&'a self, mut call: &'a Call) -> Option<&'a Call> {
+    pub fn first_blocker<'a>(&'a self, mut call: &'a ActiveCall) -> Option<&'a ActiveCall> {
         for _ in 0..LONGEST_CHAIN {
             call = match (call.hold, call.progress.key, &call.claim) {
                 (Some(Hold::Memory), _, Some(claim)) => {
@@ -55,7 +55,7 @@ impl Executor {
     }
 
     /// If a receive's sender has offered a message that it does not take, a clause that says so.
-    pub fn passed_over(&self, call: &Call) -> Option<String> {
+    pub fn passed_over(&self, call: &ActiveCall) -> Option<String> {
         let Some(Hold::Unmatched(address)) = call.hold else { return None };
         let offer = self.queue.mailbox.passed_over(address)?;
         let place = if offer.team == address.team { "" } else { " in another group" };
@@ -66,7 +66,7 @@ impl Executor {
     }
 
     /// What only other ranks can do for a call, or for the call that it is held behind.
-    pub fn obstacle(&self, call: &Call) -> Option<(String, Obstacle)> {
+    pub fn obstacle(&self, call: &ActiveCall) -> Option<(String, Obstacle)> {
         let blocker = self.first_blocker(call)?;
         let obstacle = match (blocker.hold, blocker.progress.key) {
             (_, Key::Collective { team, number }) if team != Team::ALONE => {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::call::Call;
 use crate::arithmetic::{Kernel, Op, Operator};
 use crate::memory::{Buffer, Buffers, Memories};
-use crate::plan::{Choices, Preferences, Routes};
+use crate::plan::{Choices, Preferences, Traffic};
 use crate::wire::{Member, Welcome};
 use crate::{Collective, Driver, Error, LinkKind, Rank, Request, Result, Team, Waits};
 
@@ -79,8 +79,8 @@ impl Group {
 
     /// Who sends to whom in a collective that is planned with `choices`. webccl's page draws this.
     #[doc(hidden)]
-    pub fn routes(&self, collective: Collective, root: Rank, choices: Choices) -> Option<Routes> {
-        self.driver.with_node(|node| node.routes(&self.team, collective, root, choices))
+    pub fn traffic(&self, collective: Collective, root: Rank, choices: Choices) -> Option<Traffic> {
+        self.driver.with_node(|node| node.traffic(&self.team, collective, root, choices))
     }
 
     /// Any call, described as data. The other methods are short for this one.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::action::Action;
 use super::epoch::Health;
-use super::membership::{HubConnection, Stage};
+use super::membership::{HubConnection, Phase};
 use super::rank::Node;
 use super::router::Broken;
 use super::watchdog::notice;
@@ -63,12 +63,12 @@ impl Node {
             self.watchdog.quiet_ticks = 0;
         }
         let Self { epoch, membership, .. } = self;
-        if membership.stage == Stage::Closing && epoch.executor.unfinished() == 0 {
+        if membership.phase == Phase::Closing && epoch.executor.unfinished() == 0 {
             epoch.send_spans(membership);
             if epoch.is_running() {
                 membership.tell(ToHub::Leave(epoch.executor.farewell()));
             }
-            membership.stage = Stage::Leaving;
+            membership.phase = Phase::Leaving;
             membership.wake();
         }
         moved
@@ -92,7 +92,7 @@ impl Node {
             return;
         }
         self.membership.note_heartbeat(None);
-        let is_joining = self.membership.stage == Stage::Joining;
+        let is_joining = self.membership.phase == Phase::Joining;
         let Self { epoch, membership, watchdog, .. } = self;
         match message {
             FromHub::Ping { timeout } => membership.note_heartbeat(Some(timeout)),

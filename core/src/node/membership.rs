@@ -11,7 +11,7 @@ use crate::wire::ToHub;
 
 /// A rank's life cycle. It goes down this list, but returns from `Working` to `Joining` when the group forms anew.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
+pub enum Phase {
     /// It waits for the first epoch, or for the next.
     Joining,
     Working,
@@ -38,7 +38,7 @@ pub enum HubConnection {
 }
 
 pub struct Membership {
-    pub stage: Stage,
+    pub phase: Phase,
     pub hub: HubConnection,
     /// For the driver to carry out.
     pub actions: VecDeque<Action>,
@@ -49,7 +49,7 @@ pub struct Membership {
 impl Membership {
     pub fn alone() -> Self {
         Self {
-            stage: Stage::Working,
+            phase: Phase::Working,
             hub: HubConnection::None,
             actions: VecDeque::new(),
             waiters: Vec::new(),
@@ -58,7 +58,7 @@ impl Membership {
 
     pub fn joining() -> Self {
         Self {
-            stage: Stage::Joining,
+            phase: Phase::Joining,
             hub: HubConnection::Open { timeout: None, silent_ticks: 0 },
             ..Self::alone()
         }
@@ -84,12 +84,12 @@ impl Membership {
 
     /// Sends a message about the present epoch. Between two epochs the hub would take it for the next one's.
     pub fn tell(&mut self, message: ToHub) {
-        if self.has_hub() && self.stage != Stage::Joining {
+        if self.has_hub() && self.phase != Phase::Joining {
             self.actions.push_back(Action::Tell(message));
         }
     }
 
-    /// Gives up the rank's place, at any stage.
+    /// Gives up the rank's place, at any phase.
     pub fn quit(&mut self, cause: &str) {
         self.actions.push_back(Action::Tell(ToHub::Quit(cause.into())));
     }

@@ -5,14 +5,14 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::epoch::{Epoch, Failure, Health};
-use super::membership::{HubConnection, Membership, Stage};
+use super::membership::{HubConnection, Membership, Phase};
 use super::outcomes::Outcomes;
 use super::watchdog::{Watchdog, check_deadlines};
 use crate::executor::Planned;
 use crate::membership::{HubConfig, ticks_past};
 use crate::memory::{Buffers, Order, OwnedBuffers};
 use crate::meter::Meter;
-use crate::plan::{Choices, Measurement, Routes};
+use crate::plan::{Choices, Measurement, Traffic};
 use crate::wire::{Entry, Joining, LinkKind, Member, ToHub, Welcome};
 use crate::{CallId, Clock, Collective, Error, Outcome, Rank, ReducedOn, Request, Result, Team, Waits};
 
@@ -97,15 +97,15 @@ impl Node {
     }
 
     /// Who sent to whom in a collective that was planned like this.
-    pub fn routes(
+    pub fn traffic(
         &self,
         team: &Team,
         collective: Collective,
         root: Rank,
         choices: Choices,
-    ) -> Option<Routes> {
+    ) -> Option<Traffic> {
         (team.epoch == self.epoch.group.epoch)
-            .then(|| self.epoch.executor.planner.routes(team, collective, root, choices))?
+            .then(|| self.epoch.executor.planner.traffic(team, collective, root, choices))?
     }
 }
 
@@ -137,7 +137,7 @@ impl Node {
         request: &Request,
         buffers: &mut dyn Buffers,
     ) -> Result<Planned> {
-        let is_working = self.membership.stage == Stage::Working;
+        let is_working = self.membership.phase == Phase::Working;
         match self.epoch.failure() {
             _ if team.epoch != self.epoch.group.epoch => Err(outdated()),
             Some(failure) if team.id != Team::ALONE || !is_working => Err(failure.error.clone()),
@@ -250,14 +250,14 @@ impl Node {
 
     /// The whole group, once it has formed or formed anew.
     pub fn poll_formed(&mut self, waker: &Waker) -> Poll<Result<(Arc<Team>, Welcome)>> {
-        Poll::Ready(match (self.membership.stage, self.membership.ending()) {
-            (Stage::Joining, Some(error)) => {
+        Poll::Ready(match (self.membership.phase, self.membership.ending()) {
+            (Phase::Joining, Some(error)) => {
                 self.epoch.set_seen(true);
                 Err(error.clone())
             }
-            (Stage::Joining, None) => return self.membership.wait(waker),
-            (Stage::Working, _) => Ok((self.epoch.team.clone(), self.epoch.group.clone())),
-            (Stage::Closing | Stage::Leaving, _) => Err(Error::Closed),
+            (Phase::Joining, None) => return self.membership.wait(waker),
+            (Phase::Working, _) => Ok((self.epoch.team.clone(), self.epoch.group.clone())),
+            (Phase::Closing | Phase::Leaving, _) => Err(Error::Closed),
         })
     }
 
@@ -268,13 +268,13 @@ impl Node {
 
     /// Gives up the epoch of `team`, and asks for a place in the next. Follow with [`Node::poll_formed`].
     pub fn regroup(&mut self, team: &Team, deadline: Option<Duration>) {
-        if self.membership.stage != Stage::Working || team.epoch != self.epoch.group.epoch {
+        if self.membership.phase != Phase::Working || team.epoch != self.epoch.group.epoch {
             return;
         }
         self.change(|epoch, membership| {
             epoch.send_spans(membership);
             membership.tell(ToHub::Regroup { deadline });
-            membership.stage = Stage::Joining;
+            membership.phase = Phase::Joining;
             if epoch.failure().is_none() {
                 epoch.health =
                     Health::Failed(Failure { error: outdated(), is_seen: true, is_confirmed: false });
@@ -295,7 +295,7 @@ impl Node {
         epoch.executor.share_order(old.order.clone(), old.driver().clone());
         self.epoch = epoch;
         self.watchdog = Watchdog::default();
-        self.membership.stage = Stage::Working;
+        self.membership.phase = Phase::Working;
         self.membership.wake();
         self.epoch.ask_time(&mut self.membership);
     }
@@ -347,7 +347,7 @@ impl Node {
         }
         match &mut self.epoch.health {
             // What ended the epoch before is no longer why this rank has no group.
-            Health::Failed(failure) if self.membership.stage == Stage::Joining => {
+            Health::Failed(failure) if self.membership.phase == Phase::Joining => {
                 failure.error = error.with_history(&self.epoch.executor.ledger.history(self.epoch.group.rank))
             }
             _ => self.fail(error),
@@ -357,27 +357,27 @@ impl Node {
 
     /// Starts to leave the group, once the background calls have ended.
     pub fn close(&mut self) {
-        match self.membership.stage {
-            Stage::Joining => {
+        match self.membership.phase {
+            Phase::Joining => {
                 if self.membership.has_hub() {
                     self.membership.hub = HubConnection::None;
                 }
-                self.membership.stage = Stage::Leaving;
+                self.membership.phase = Phase::Leaving;
                 self.membership.wake();
             }
-            Stage::Working => {
+            Phase::Working => {
                 if self.epoch.executor.unfinished() > self.epoch.executor.background() {
                     self.abort_unseen("it closed the group during a call");
                 }
-                self.membership.stage = Stage::Closing;
+                self.membership.phase = Phase::Closing;
             }
-            Stage::Closing | Stage::Leaving => {}
+            Phase::Closing | Phase::Leaving => {}
         }
     }
 
     /// Ready when the links may be closed, with the group's failure and whether the caller has seen it.
     pub fn poll_closed(&mut self, waker: &Waker) -> Poll<Option<(Error, bool)>> {
-        if self.membership.stage != Stage::Leaving || self.expects_hub() {
+        if self.membership.phase != Phase::Leaving || self.expects_hub() {
             return self.membership.wait(waker);
         }
         let Health::Failed(Failure { error, is_seen, .. }) = &mut self.epoch.health else {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::action::Action;
 use super::epoch::Epoch;
-use super::membership::{Membership, Stage};
+use super::membership::{Membership, Phase};
 use super::outcomes::Outcomes;
 use super::router::AUDIT;
 use crate::error::name_ranks;
-use crate::executor::Call;
+use crate::executor::ActiveCall;
 use crate::membership::{BLOCKED, BLOCKED_PERIOD, INQUIRY, TICK, is_worth_a_line, ticks, ticks_past};
 use crate::wire::{Blocked, Key, ToHub, Wait};
 use crate::{Error, Rank};
@@ -63,7 +63,7 @@ impl Watchdog {
     fn report_blockage(&mut self, epoch: &Epoch, membership: &mut Membership, outcomes: &Outcomes) {
         let executor = &epoch.executor;
         let is_awaited =
-            |call: &&Call| membership.stage == Stage::Closing || outcomes.is_awaited(call.progress.id);
+            |call: &&ActiveCall| membership.phase == Phase::Closing || outcomes.is_awaited(call.progress.id);
         let awaited: Vec<_> = executor.calls().filter(is_awaited).take(MOST_AWAITED).collect();
         let obstacles: Option<Vec<_>> = awaited.iter().map(|call| executor.obstacle(call)).collect();
         if let Some(calls) = obstacles.filter(|calls| !calls.is_empty()) {
@@ -86,7 +86,7 @@ impl Watchdog {
         let call_waits =
             epoch.executor.calls().any(|call| call.is_running() && call.idle_ticks % period == AUDIT);
         // A rank that is leaving, or is held by one, waits for frames outside any call.
-        let is_parting = membership.stage == Stage::Leaving || !epoch.leavers.is_empty();
+        let is_parting = membership.phase == Phase::Leaving || !epoch.leavers.is_empty();
         let audits_all = call_waits || (is_parting && self.ticks % period == AUDIT);
         for peer in epoch.router.due_for_audit(self.ticks, audits_all) {
             membership.tell(ToHub::Audit { peer, sent: epoch.executor.frames(peer).0, is_answer: false });
@@ -189,7 +189,7 @@ fn long_wait(epoch: &Epoch) -> Option<(u32, String)> {
     })
 }
 
-fn message_line(epoch: &Epoch, call: &Call) -> String {
+fn message_line(epoch: &Epoch, call: &ActiveCall) -> String {
     let hint = epoch.executor.passed_over(call).map(|hint| format!("; {hint}"));
     waits_for(&call.describe(), call.peers()) + &hint.unwrap_or_default()
 }

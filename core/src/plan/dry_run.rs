@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::model::Workload;
 use super::network::{Measurement, Network};
 use super::request::{check_root, kernel};
-use super::routes::{Choices, Routes};
 use super::search::{Candidates, search};
+use super::traffic::{Choices, Traffic};
 use crate::arithmetic::{DType, Kernel};
 use crate::preferences::Preferences;
 use crate::wire::Entry;
@@ -88,7 +88,13 @@ impl DryRun {
     }
 
     /// Who would send to whom.
-    pub fn routes(&self, request: &Request, choices: Choices) -> Option<Routes> {
-        Routes::new(&self.network, &self.team.members, request.collective, request.root.unwrap_or(0), choices)
+    pub fn traffic(&self, request: &Request, choices: Choices) -> Option<Traffic> {
+        Traffic::new(
+            &self.network,
+            &self.team.members,
+            request.collective,
+            request.root.unwrap_or(0),
+            choices,
+        )
     }
 }

@@ -18,8 +18,8 @@ mod placement;
 mod planner;
 pub(crate) mod program;
 mod request;
-mod routes;
 mod search;
+mod traffic;
 
 pub use arrangement::Arrangement;
 pub(crate) use compiled::Plan;
@@ -28,6 +28,6 @@ pub(crate) use layout::{Piece, Side};
 pub(crate) use network::Network;
 pub use network::{Measurement, port_leaders, shared_ring_bytes};
 pub(crate) use planner::Planner;
-pub use routes::{Choices, LaneRoutes, Routes};
+pub use traffic::{Choices, LaneRoutes, Traffic};
 
 pub use crate::preferences::{Figures, Preferences};

@@ -11,8 +11,8 @@ use super::model::{Estimate, WINDOW_BYTES, Workload};
 use super::network::{Measurement, Network};
 use super::program::Program;
 use super::request::{check_root, kernel, packing, roles};
-use super::routes::{Choices, Routes};
 use super::search::{Candidate, Candidates, search};
+use super::traffic::{Choices, Traffic};
 use crate::algorithms::Algorithm;
 use crate::arithmetic::{DType, Kernel, OpKind, Operator, View, Wire, in_default_mode};
 use crate::memory::{Access, Memory};
@@ -61,14 +61,14 @@ impl Planner {
     }
 
     /// Who sends to whom in a call for which the planner made these choices.
-    pub fn routes(
+    pub fn traffic(
         &self,
         team: &Team,
         collective: Collective,
         root: Rank,
         choices: Choices,
-    ) -> Option<Routes> {
-        Routes::new(&self.network, &team.members, collective, root, choices)
+    ) -> Option<Traffic> {
+        Traffic::new(&self.network, &team.members, collective, root, choices)
     }
 
     /// Plans a call whose outputs start at `memories[first_output]`, or says why it makes no sense. A

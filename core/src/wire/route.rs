@@ -12,11 +12,11 @@ use crate::Rank;
 pub enum LinkKind {
     /// Memory that both ranks map.
     SharedMemory,
-    /// A WebSocket within one machine.
+    /// A connection within one machine.
     Loopback,
-    /// A WebSocket between two machines.
+    /// A connection between two machines.
     Network,
-    /// Two WebSockets that the hub joins.
+    /// Two connections that the hub joins.
     Relayed,
 }
 

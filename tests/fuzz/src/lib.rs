@@ -99,7 +99,9 @@ impl Group {
             let placed = payload.len() * usize::from(frame.last().map_or(0, |last| last % 3)) / 2;
             let read = |place: &mut [u8]| place[..placed].copy_from_slice(&payload[..placed]);
             match node.read_into(from, header, 0..payload.len(), &mut turn, read) {
-                Some(()) if placed > 0 => node.receive_in_place(from, header, placed, &payload[placed..], &mut turn),
+                Some(()) if placed > 0 => {
+                    node.receive_in_place(from, header, placed, &payload[placed..], &mut turn)
+                }
                 _ => node.receive(from, frame, &mut turn),
             }
         }

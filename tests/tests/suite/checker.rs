@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use strum::VariantArray;
 use webccl::{Algorithm, Collective};
-use webccl_core::algorithms::{Links, Recipe, recipes};
+use webccl_core::algorithms::{Degree, Recipe, recipes};
 use webccl_core::plan::Arrangement;
 use webccl_core::schedule::{Flaw, Place, Schedule, Source, Step, check};
 
@@ -176,9 +176,9 @@ fn no_rank_needs_more_links_than_its_recipe_says() {
     for &collective in Collective::VARIANTS.iter().filter(|collective| !collective.is_message()) {
         for recipe in recipes(collective) {
             let allowed = match recipe.links {
-                Links::Few => 2 * size.ilog2() as usize,
-                Links::ToAll => size - 1,
-                Links::Counted(count) => count(&place),
+                Degree::Few => 2 * size.ilog2() as usize,
+                Degree::ToAll => size - 1,
+                Degree::Counted(count) => count(&place),
             };
             for schedule in schedules(recipe, &place) {
                 let steps = schedule.iter().flat_map(|lane| &lane.0);

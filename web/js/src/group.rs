@@ -72,7 +72,7 @@ impl GroupHandle {
     pub fn routes(&self, collective: &str, algorithm: &str, channels: u8, arrangement: usize) -> JsValue {
         let routes = || {
             let choices = Choices { algorithm: algorithm.parse().ok()?, channels, arrangement };
-            self.0.routes(collective.parse().ok()?, 0, choices)
+            self.0.traffic(collective.parse().ok()?, 0, choices)
         };
         to_js(&routes())
     }

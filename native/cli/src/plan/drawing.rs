@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use webccl::{Collective, Rank};
-use webccl_core::plan::Routes;
+use webccl_core::plan::Traffic;
 
 /// Each sender's receivers, in the order in which it first sends to them.
 type Sends = BTreeMap<Rank, Vec<Rank>>;
 
-pub fn draw(collective: Collective, Routes { core, lanes }: &Routes) -> String {
+pub fn draw(collective: Collective, Traffic { core, lanes }: &Traffic) -> String {
     let among_core = |pair: &&[Rank; 2]| pair.iter().all(|rank| core.contains(rank));
     let shape = |(root, sends): (Rank, Sends)| ring(&sends, core).or_else(|| tree(&sends, root, core.len()));
     let busy = lanes.iter().map(|lane| (lane.root, gather(lane.sends.iter().filter(among_core))));

@@ -116,7 +116,7 @@ impl Plan {
         if let Some(forced) = preferences.algorithm.filter(|&it| it != forecasts[0].choices.algorithm) {
             writeln!(out, "\nWEBCCL_ALGORITHM is {forced}, which this {collective} does not have.")?;
         }
-        match (size <= MOST_DRAWN).then(|| dry_run.routes(&request, forecasts[0].choices)).flatten() {
+        match (size <= MOST_DRAWN).then(|| dry_run.traffic(&request, forecasts[0].choices)).flatten() {
             Some(routes) => write!(out, "{}", drawing::draw(collective, &routes))?,
             None => writeln!(out, "\nGroups of more than {MOST_DRAWN} ranks are not drawn.")?,
         }

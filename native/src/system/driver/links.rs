@@ -9,19 +9,19 @@ use webccl_core::{Node, Rank, Turn};
 
 use super::transport::{Inbox, Link, ReceiveHalf, SendHalf};
 
-/// Looks at a link in a row, which take a few microseconds.
+/// How many times a spin peeks at the links, which takes a few microseconds.
 const SPINS: usize = 1000;
 
 /// The token of the progress thread's own waker. A link's token is one more than its index in [`Receivers`].
 pub const WAKER: Token = Token(0);
 
 /// The halves are kept apart, so that the node can use all senders while one receiver lends it a frame.
-pub struct Links {
+pub struct LinkTable {
     pub senders: Senders,
     pub receivers: Receivers,
 }
 
-impl Links {
+impl LinkTable {
     pub fn new(registry: Registry) -> Self {
         Self { senders: Senders::default(), receivers: Receivers { registry, links: Vec::new(), watched: 0 } }
     }

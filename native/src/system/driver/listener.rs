@@ -69,7 +69,7 @@ impl Listener {
             };
             let listener = self.clone();
             tokio::spawn(async move {
-                match permit.run_with_timeout(listener.admit(stream)).await {
+                match permit.run_with_timeout(listener.accept_link(stream)).await {
                     Ok((id, link)) => (listener.on_link)(id.reversed(), link),
                     Err(cause) => tracing::debug!("dropped a stray connection: {cause}"),
                 }
@@ -77,7 +77,7 @@ impl Listener {
         }
     }
 
-    async fn admit(&self, stream: TcpStream) -> Result<(LinkId, Link), String> {
+    async fn accept_link(&self, stream: TcpStream) -> Result<(LinkId, Link), String> {
         let stream = match &self.identity {
             Some(identity) => identity.accept(stream).await.map_err(|error| error.to_string())?,
             None => Stream::Left(stream),

@@ -23,7 +23,7 @@ use webccl_core::wire::Joining;
 use webccl_core::wire::handshake::{Credentials, LinkId};
 use webccl_core::{Action, CallId, Closing, Driver as _, Node, Order, Outcome, Turn};
 
-use self::links::Links;
+use self::links::LinkTable;
 use self::network::{Event, Network, Notify};
 use self::transport::Link;
 use crate::system::socket::Dialler;
@@ -33,7 +33,7 @@ use crate::{Error, Hub, Result, Settings};
 /// How long to keep polling after the last progress, before sleeping.
 const SPIN: Duration = Duration::from_micros(1000);
 
-/// Turns that pass at least. Where ranks far outnumber cores, one round of theirs takes longer than that.
+/// The fewest idle turns before a call sleeps. Where ranks far outnumber cores, [`SPIN`] can pass before each has run once.
 const LEAST_SPINS: u32 = 64;
 
 /// How long one poll of a call may keep its executor, and other threads, from other work.
@@ -78,16 +78,16 @@ fn process_order() -> Arc<Order> {
 /// A call's own turns read only the links that calls wait on.
 #[derive(Clone, Copy, PartialEq)]
 enum TurnKind {
-    /// In which a small call sends, and can expect its answer.
+    /// A poll's first turn, in which a small call sends and then spins for the reply.
     First,
     Later,
-    /// The progress thread's.
+    /// The progress thread's, which reads every link.
     Thorough,
 }
 
 struct State {
     node: Node,
-    links: Links,
+    links: LinkTable,
     /// Links from ranks that have heard of the next epoch before this one has.
     early_links: Vec<(LinkId, Link)>,
     events: mpsc::Receiver<Event>,
@@ -129,7 +129,7 @@ impl Driver {
 
         let poll = mio::Poll::new().map_err(setup)?;
         let waker = Arc::new(mio::Waker::new(poll.registry(), links::WAKER).map_err(setup)?);
-        let links = Links::new(poll.registry().try_clone().map_err(setup)?);
+        let links = LinkTable::new(poll.registry().try_clone().map_err(setup)?);
         let ((event_sender, events), (actions, action_receiver)) = (mpsc::channel(), unbounded_channel());
         let state = Arc::new(Mutex::new(State {
             node,
@@ -318,7 +318,7 @@ impl State {
     fn turn(&mut self, lent: Option<(CallId, &mut dyn Buffers)>, kind: TurnKind) -> bool {
         self.take_events();
         let Self { node, links, .. } = self;
-        let Links { senders, receivers } = links;
+        let LinkTable { senders, receivers } = links;
         let mut turn =
             Turn { links: senders, lent: lent.map(|(id, buffers)| (id, buffers as _)), waker: Waker::noop() };
         let mut moved = node.advance(&mut turn);

@@ -56,7 +56,7 @@ impl Dial<'_> {
 
 /// One end of an open link. Dropping both halves closes it.
 pub struct Link {
-    /// What `Group::links` shows.
+    /// What `Group::links` shows. Unless the link is in shared memory, it is its route's `socket_kind`.
     pub kind: LinkKind,
     pub sender: Box<dyn SendHalf>,
     pub receiver: Box<dyn ReceiveHalf>,
@@ -87,7 +87,8 @@ pub trait SendHalf: Send {
 /// Receives frames in order. Only the first two methods are needed where frames travel on a socket.
 pub trait ReceiveHalf: Send {
     /// Gives `inbox` one frame at most, so that the frames after a call's last stay where they are. Says whether
-    /// any bytes came. An error ends the link, and is shown as the cause.
+    /// it read any bytes or gave a frame. No frame is longer than `MAX_FRAME`, and one that claims to be must be
+    /// refused before room is made for it. An error ends the link, and is shown as the cause.
     fn receive(&mut self, inbox: &mut dyn Inbox) -> Result<bool, String>;
 
     /// Registers whatever wakes the progress thread when either half can move, or if that is no longer wanted, may

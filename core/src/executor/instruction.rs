@@ -32,7 +32,7 @@ impl Context<'_> {
 }
 
 /// One instruction at work. Its methods return `false` where it must be tried again later.
-pub struct Step<'s, 'a, 'm> {
+pub struct Execution<'s, 'a, 'm> {
     pub segment: u32,
     pub values: Values<'s, 'm>,
     /// Elements of its device job that were taken so far.
@@ -40,8 +40,8 @@ pub struct Step<'s, 'a, 'm> {
     pub context: &'s mut Context<'a>,
 }
 
-impl<'m> Step<'_, '_, 'm> {
-    pub fn execute(&mut self, instruction: &Instruction) -> Result<bool, Fault> {
+impl<'m> Execution<'_, '_, 'm> {
+    pub fn run(&mut self, instruction: &Instruction) -> Result<bool, Fault> {
         match *instruction {
             Instruction::Prefetch { value } => self.prefetch(value),
             Instruction::Send { value, to } => self.send(value, to),

@@ -18,7 +18,7 @@ pub struct Choices {
 
 /// All ranks' sends in one call.
 #[derive(Serialize)]
-pub struct Routes {
+pub struct Traffic {
     /// The ranks that ran the algorithm, in its order. The others were leaves.
     pub core: Vec<Rank>,
     /// The parts of the schedule that run side by side.
@@ -34,7 +34,7 @@ pub struct LaneRoutes {
     pub sends: Vec<[Rank; 2]>,
 }
 
-impl Routes {
+impl Traffic {
     pub(super) fn new(
         network: &Network,
         members: &[Rank],
