@@ -385,11 +385,13 @@ API cuLaunchKernel(Kernel *kernel, unsigned blocks, unsigned rows, unsigned laye
     REQUIRE(kernel->context == current() && blocks > 0 && rows * layers * height * deep == 1 && !shared && !extra);
     Address work = *static_cast<Address *>(arguments[0]);
     uint32_t words = *static_cast<uint32_t *>(arguments[1]);
-    using Launch = void(const double *, unsigned, unsigned, char *, uint32_t);
+    using Launch = void(const double *, unsigned, unsigned, unsigned, char *, uint32_t);
     auto launch = reinterpret_cast<Launch *>(dlsym(kernel->library, "launch"));
     if (std::getenv("CUDA_DOUBLE_SKIPS_KERNELS")) return SUCCESS;
+    // A batch's last block copies its serial number, so this makes results wrong with no sign of it.
+    unsigned first = std::getenv("CUDA_DOUBLE_RUNS_LAST_BLOCK") ? blocks - 1 : 0;
     return enqueue(resolve(stream), {[=] {
-        launch(kernel->overrides.data(), blocks, threads, bytes(kernel->context, work, size_t(4) * words), words);
+        launch(kernel->overrides.data(), first, blocks, threads, bytes(kernel->context, work, size_t(4) * words), words);
     }});
 }
 

@@ -18,9 +18,10 @@ static unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 extern "C" void reduce(unsigned *work, unsigned words);
 
 // The kernels use no barriers, so threads can run one after another. Backwards is the less natural order.
-extern "C" void launch(const double *values, unsigned blocks, unsigned threads, unsigned *work, unsigned words) {
+extern "C" void launch(const double *values, unsigned first, unsigned blocks, unsigned threads, unsigned *work,
+                       unsigned words) {
     overrides = values;
-    for (blockIdx.x = blocks; blockIdx.x-- > 0;) {
+    for (blockIdx.x = blocks; blockIdx.x-- > first;) {
         for (threadIdx.x = threads; threadIdx.x-- > 0;) reduce(work, words);
     }
 }

@@ -56,9 +56,12 @@ fn printed_kernels_compiled_for_the_host_pass_the_conformance_check_and_broken_o
     );
     assert!(lines.contains("passed   mixed: a CUDA rank and two host ranks"), "{lines}");
 
-    let lines = run(check.env("CUDA_DOUBLE_SKIPS_KERNELS", "1")).failed_with(&["failed the check"]).stdout;
+    let lines = run(check.env("CUDA_DOUBLE_RUNS_LAST_BLOCK", "1")).failed_with(&["failed the check"]).stdout;
     assert!(lines.contains("FAILED   CUDA: ") && lines.contains("FAILED   mixed: "), "{lines}");
     assert!(lines.contains("ring all-reduce of f16 by Sum on the exact wire: element "), "{lines}");
+
+    let lines = run(check.env("CUDA_DOUBLE_SKIPS_KERNELS", "1")).failed_with(&["failed the check"]).stdout;
+    assert!(lines.contains("the GPU did not finish its work"), "{lines}");
 }
 
 /// Runs the script from a new bundle, and checks that the table has rows with these starts and texts.
