@@ -22,6 +22,10 @@ impl Usage {
         if !memories.iter().any(Memory::may_be_aliased) {
             return usage;
         }
+        if let [only] = memories {
+            *(if outputs.is_empty() { &mut usage.read } else { &mut usage.written }) = only.regions();
+            return usage;
+        }
         let mut written: Vec<_> = memories[outputs.clone()].iter_mut().map(Memory::regions).collect();
         let mut coinciding = Vec::new();
         for input in inputs.clone().filter(|input| !outputs.contains(input)) {

@@ -28,9 +28,12 @@ Arrays: TypeAlias = Array | bytes | bytearray | Sequence[Array]
 """One array, or a list of arrays of one type that a call treats as one."""
 
 
+_LISTS = (list, tuple)
+
+
 def describe(arrays: Arrays, staged: Staged | None, loans: Loans | None = None) -> list[Span]:
     """`staged` gets an output's copies, and is `None` for an input. Only a background call has `loans`."""
-    if not isinstance(arrays, (list, tuple)):
+    if not isinstance(arrays, _LISTS):
         return [_describe(arrays, staged, loans)]
     return [_describe(array, staged, loans) for array in arrays]
 
@@ -53,7 +56,7 @@ def _describe(array: Any, staged: Staged | None, loans: Loans | None) -> Span:
 
 def _describe_tensor(tensor: Tensor, staged: Staged | None, loans: Loans | None) -> Span:
     types, cuda, place = type_of(tensor.dtype), None, None
-    if tensor.is_cuda or not tensor.is_cpu:
+    if not tensor.is_cpu:
         tensor, place = _reach(tensor, staged, loans)
         if tensor.is_cuda:
             cuda = tensor.get_device(), sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream
@@ -99,9 +102,9 @@ def _reach(tensor: Tensor, staged: Staged | None, loans: Loans | None) -> tuple[
 
 def describe_in_place(arrays: Arrays, staged: Staged, loans: Loans | None = None) -> list[Span]:
     """For arrays that are both read and written, among which one may come several times."""
-    if isinstance(arrays, (list, tuple)) and _are_cuda(arrays):
-        arrays = _untie(_tensors(arrays))
-    return describe(arrays, staged, loans)
+    if not isinstance(arrays, _LISTS):
+        return [_describe(arrays, staged, loans)]
+    return describe(_untie(_tensors(arrays)) if _are_cuda(arrays) else arrays, staged, loans)
 
 
 def _untie(tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -129,12 +132,12 @@ def set_apart(inputs: Arrays, outputs: Arrays) -> Arrays:
 
 
 def _tensors(arrays: Any) -> Sequence[Tensor]:
-    return arrays if isinstance(arrays, (list, tuple)) else [arrays]
+    return arrays if isinstance(arrays, _LISTS) else [arrays]
 
 
 def _are_cuda(arrays: Arrays) -> bool:
     """A list that holds CUDA tensors and anything else is refused later."""
-    if isinstance(arrays, (list, tuple)):
+    if isinstance(arrays, _LISTS):
         return bool(arrays) and all(getattr(array, "is_cuda", False) for array in arrays)
     return getattr(arrays, "is_cuda", False)
 
