@@ -56,7 +56,7 @@ def _describe(array: Any, staged: Staged | None, loans: Loans | None) -> Span:
 
 def _describe_tensor(tensor: Tensor, staged: Staged | None, loans: Loans | None) -> Span:
     types, cuda, place = type_of(tensor.dtype), None, None
-    if not tensor.is_cpu:
+    if tensor.is_cuda or not tensor.is_cpu:
         tensor, place = _reach(tensor, staged, loans)
         if tensor.is_cuda:
             cuda = tensor.get_device(), sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream
