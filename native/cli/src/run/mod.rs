@@ -123,7 +123,8 @@ impl Run {
         if code.is_some() && !is_interrupted && hub.is_resilient() && hub.failure().is_none() {
             output.say("webccl: the group went on without the ranks that failed").await;
         }
-        Ok(code.unwrap_or(0))
+        // The last rank may end in the same moment as its output finds the reader gone.
+        Ok(code.unwrap_or(if output.is_unread() { streams::UNREAD } else { 0 }))
     }
 
     fn command(&self, rank: Rank, hub: &Hub) -> Command {

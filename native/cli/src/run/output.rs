@@ -27,6 +27,10 @@ impl Output {
         }
     }
 
+    pub fn is_unread(&self) -> bool {
+        *self.is_unread.borrow()
+    }
+
     /// Waits until a reader has gone, as `head` does.
     pub async fn unread(&self) {
         self.is_unread.subscribe().wait_for(|is_unread| *is_unread).await.ok();
@@ -60,7 +64,7 @@ impl Output {
 
     async fn write(&self, to: &Mutex<impl AsyncWrite + Unpin>, bytes: &[u8]) -> io::Result<()> {
         let mut to = to.lock().await;
-        if *self.is_unread.borrow() {
+        if self.is_unread() {
             return Ok(());
         }
         match to.write_all(bytes).await.and(to.flush().await) {
